@@ -1,0 +1,1 @@
+"""Evaluate hosted video models on benchmarks, within a quota and a budget."""
