@@ -1,0 +1,1 @@
+"""The vocabulary that every other part shares. It imports nothing else of ours."""

@@ -1,0 +1,60 @@
+"""A benchmark question and the stretches of video that it asks about."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import PurePath
+from types import MappingProxyType
+
+NOTHING: Mapping[str, str] = MappingProxyType({})
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """A video file, a `member` of the zip archive at `path`, or a folder of images taken at `fps`."""
+
+    path: str
+    member: str | None = None
+    fps: float | None = None
+
+    @property
+    def name(self) -> str:
+        return PurePath(self.member or self.path).name
+
+
+@dataclass(frozen=True, slots=True)
+class Clip:
+    """A window on a source, in seconds from its first frame. An open end is the source's own."""
+
+    source: Source
+    start: float | None = None
+    end: float | None = None
+    label: str | None = None
+    """What the question calls this view, such as "Video 2"."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    id: str
+    text: str
+    """The stem, without the options."""
+    answer: str
+    """The gold letter, or the reference answer of an open-ended question."""
+    options: Mapping[str, str] | None = None
+    """Letter to text, in the order shown; None for an open-ended question."""
+    clips: tuple[Clip, ...] = ()
+    group: str | None = None
+    """Questions of one group are sampled together."""
+    tags: Mapping[str, str] | None = None
+    """Columns to break scores down, stratify and filter by."""
+    distractors: Mapping[str, str] | None = None
+    """The kind of each wrong option, by letter."""
+    subtitles: tuple[tuple[float, str], ...] = ()
+    """Timed lines that a task shows among the frames."""
+
+    @property
+    def unit(self) -> str:
+        """The sampling unit. The prefix keeps a group apart from a question of the same name."""
+        return f"q:{self.id}" if self.group is None else f"g:{self.group}"
+
+    def tag(self, name: str) -> str | None:
+        return (self.tags or NOTHING).get(name)

@@ -1,0 +1,163 @@
+"""The run folder's JSON, format version 1 (docs/run-folder.md). Fields may be added, never changed."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from asynceval.core.layout import Layout
+from asynceval.core.reply import ReplyStatus
+
+FORMAT_VERSION = 1
+RULES = "rules"
+"""The grader of verdicts that were read from the reply without a judge."""
+NO_CHOICE = "-"
+"""The choice of a reply that picks no option. Not X, which can be an option's letter."""
+
+Role = Literal["model", "judge"]
+Extraction = Literal["auto", "rules", "judge"]
+StopReason = Literal["finished", "precision", "budget", "interrupted", "error"]
+
+
+class DatasetEntry(TypedDict):
+    path: str
+    fingerprint: str
+    revision: str | None
+
+
+class Manifest(TypedDict):
+    format: int
+    created: float
+    task: str
+    model: str
+    """PROVIDER/NAME."""
+    label: str
+    """The model and its condition, to tell runs apart in a table."""
+    simulated: bool
+    dataset: DatasetEntry
+    settings: dict[str, Any]
+    """Every setting that shapes a request, flat. `input`, `frames` (a count), `fps`, `max_side`, `quality`
+    and `ablation` are always there, except in a run of imported replies."""
+    layout: Layout
+    versions: dict[str, str]
+
+
+class Grading(TypedDict):
+    judge: str | None
+    """PROVIDER/NAME."""
+    grader: str | None
+    """A hash of the judge, its settings and its prompts."""
+    extraction: Extraction
+    pass_mark: str
+
+
+class Population(TypedDict):
+    """What the selection was drawn from: the benchmark after any filters."""
+
+    questions: int
+    units: int
+    strata: list[str]
+    """The tags that the order is stratified by."""
+
+
+class InvocationRecord(TypedDict):
+    type: Literal["invocation"]
+    time: float
+    version: str
+    selected: list[str]
+    """Question ids, in sample order."""
+    population: Population
+    seed: int
+    trials: int
+    grading: Grading
+    max_output_tokens: int | None
+    base_urls: list[str]
+    quota: dict[str, float]
+    """The model's `rpm`, `tpm`, `output_tpm` and `rpd`, where given, over all its endpoints."""
+    prices: dict[str, dict[str, float] | None]
+    """By role, in dollars per million tokens; None where the price is unknown."""
+    budget: float | None
+    deviations: list[str]
+    """Each way in which the run departs from the paper's protocol."""
+    notes: list[str]
+
+
+class AttemptRecord(TypedDict):
+    type: Literal["attempt"]
+    time: float
+    attempt: int
+    role: Role
+    key: str
+    question: str
+    reserved: float | None
+    """The worst case, which counts as spent until a later record settles the attempt."""
+    batch: NotRequired[str]
+    context: NotRequired[dict[str, Any]]
+    """What the result's record will need, if it arrives in a later process."""
+
+
+class Settlement(TypedDict):
+    time: float
+    attempt: int | None
+    """None if nothing was sent."""
+    key: str
+    question: str
+    usage: NotRequired[dict[str, int]]
+    """The fields of Usage that are not zero."""
+    cost: NotRequired[float | None]
+    """None if the price is unknown."""
+    latency: NotRequired[float]
+    model: NotRequired[str | None]
+
+
+class ReplyRecord(Settlement):
+    type: Literal["reply"]
+    serial: int
+    """Tells apart the replies under one key: a truncated one, and the one that replaced it."""
+    status: ReplyStatus
+    text: str
+    finish: NotRequired[str | None]
+    request_id: NotRequired[str | None]
+    max_output_tokens: NotRequired[int]
+    frames: NotRequired[list[list[float]]]
+    """For each view that was sent as frames, their times in the source, in the order sent."""
+
+
+class VerdictRecord(Settlement):
+    type: Literal["verdict"]
+    grader: str
+    choice: NotRequired[str]
+    score: NotRequired[float]
+    """A verdict with neither `choice` nor `score` was paid for but could not be read."""
+    text: NotRequired[str]
+
+
+class FailureRecord(Settlement):
+    type: Literal["failure"]
+    role: Role
+    cause: str
+    message: str
+    status: NotRequired[int | None]
+    final: bool
+    """The invocation gave up on this request."""
+
+
+class BatchRecord(TypedDict):
+    type: Literal["batch"]
+    time: float
+    role: Role
+    batch: str
+    """Our own tag, as in its attempts."""
+    id: str
+    """The provider's."""
+
+
+class StopRecord(TypedDict):
+    type: Literal["stop"]
+    time: float
+    reason: StopReason
+    message: str
+    questions: NotRequired[int]
+    """After a precision stop, how many of the selected questions make up the sample."""
+
+
+Record = (
+    InvocationRecord | AttemptRecord | ReplyRecord | VerdictRecord | FailureRecord | BatchRecord | StopRecord
+)

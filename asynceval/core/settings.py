@@ -1,0 +1,169 @@
+"""Every setting of a run, as a few frozen objects. Flags, TOML files and the Python API all end here."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from asynceval.core.records import Extraction
+
+Positive = Annotated[float, Field(gt=0)]
+Count = Annotated[int, Field(gt=0)]
+Dollars = Annotated[float, Field(ge=0)]
+Ablation = Literal["no-video", "random-frame", "shuffled-frames"]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+class Price(Settings):
+    """Dollars per million tokens. Also written "IN,OUT[,CACHED[,CACHE_WRITE]]", or as a list."""
+
+    input: Dollars
+    output: Dollars
+    cached: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_figures(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            value = [figure.strip().lstrip("$") for figure in value.split(",")]
+        if isinstance(value, dict | cls):
+            return value
+        if not isinstance(value, list | tuple) or not 2 <= len(value) <= 4:
+            raise ValueError("write it as IN,OUT in dollars per million tokens, such as 1.25,10")
+        return dict(zip(cls.model_fields, value, strict=False))
+
+
+class Endpoint(Settings):
+    """One address and key, with its quota. What is not given is learnt from the provider."""
+
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The variable that holds the key, if not the provider's standard one."""
+    rpm: Positive | None = None
+    tpm: Positive | None = None
+    output_tpm: Positive | None = None
+    rpd: Count | None = None
+    concurrency: Count | None = None
+    account: str | None = None
+    """Endpoints that name the same account draw on one quota."""
+
+    @field_validator("base_url")
+    @classmethod
+    def _web_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("it must start with http:// or https://, as in http://localhost:8000/v1")
+        return url.strip().rstrip("/")
+
+
+class Model(Endpoint):
+    """A model or a judge: what to send it, and where. Only the parameters that are set are sent."""
+
+    name: str
+    """PROVIDER/NAME."""
+    label: str | None = None
+    max_output_tokens: Count = 8192
+    temperature: Annotated[float, Field(ge=0)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    reasoning_effort: str | None = None
+    system: str | None = None
+    extra_body: dict[str, Any] = Field(default_factory=dict)
+    """Merged into the request's JSON, table by table."""
+    provider_options: dict[str, Any] = Field(default_factory=dict)
+    """Settings of one provider, which checks them."""
+    headers: dict[str, str] = Field(default_factory=dict, repr=False)
+    """Never stored, since they can hold keys."""
+    max_images: Count | None = None
+    """Replaces the provider's limit on images in a request."""
+    max_request_mb: Positive | None = None
+    prompt_cache: bool = True
+    price: Price | None = None
+    endpoints: tuple[Endpoint, ...] = ()
+    """Several addresses or keys. Each takes what it leaves unset from the model."""
+    timeout: Positive = 600
+    """Seconds for one attempt, from sending to the reply's last byte."""
+    max_attempts: Count = 6
+    patience: Positive = 600
+    """Seconds that an endpoint may stay down or rate-limited before the run stops."""
+    wait_for_reset: bool = False
+    """Wait out a spent daily quota instead of stopping."""
+
+    @field_validator("name")
+    @classmethod
+    def _provider_and_name(cls, name: str) -> str:
+        provider, _, model_id = name.strip().partition("/")
+        if not provider or not model_id:
+            raise ValueError("write it as PROVIDER/NAME, such as openai-compatible/my-model")
+        return name.strip()
+
+    @property
+    def provider(self) -> str:
+        return self.name.partition("/")[0]
+
+    @property
+    def model_id(self) -> str:
+        return self.name.partition("/")[2]
+
+    @property
+    def members(self) -> list[Endpoint]:
+        inherited = {name: getattr(self, name) for name in Endpoint.model_fields}
+        return [
+            Endpoint(**inherited | endpoint.model_dump(exclude_none=True))
+            for endpoint in self.endpoints or [Endpoint()]
+        ]
+
+
+class Condition(Settings):
+    """What the model sees. What is not set follows the benchmark's protocol."""
+
+    input: Literal["frames", "video"] | None = None
+    frames: Count | None = None
+    fps: Positive | None = None
+    max_side: Annotated[int, Field(ge=16)] | None = None
+    quality: Annotated[int, Field(ge=1, le=100)] | None = None
+    audio: bool | None = None
+    share_frames: bool = False
+    """The frame count is a total for all of a question's views, not a count for each."""
+    thin_frames: bool = False
+    """Send fewer frames, evenly over the clip, where the provider's limits demand it."""
+    ablation: Ablation | None = None
+    trials: Count = 1
+
+
+class Config(Condition):
+    """One invocation: a task, the models to ask and the limits to keep."""
+
+    task: str
+    data: Path | None = None
+    revision: str | None = None
+    task_options: dict[str, Any] = Field(default_factory=dict)
+    templates: dict[str, Path] = Field(default_factory=dict)
+    models: tuple[Model, ...] = ()
+    judge: Model | None = None
+    extraction: Extraction = "auto"
+    pass_mark: str = ">3"
+    sample: Count | None = None
+    seed: int = 0
+    stratify: tuple[str, ...] | None = None
+    where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    ids: tuple[str, ...] = ()
+    precision: Annotated[float, Field(gt=0, lt=50)] | None = None
+    budget: Dollars | None = None
+    batch: bool = False
+    batch_poll: Positive = 30
+    """The longest wait between two looks at a batch, in seconds."""
+    out: Path | None = None
+    cache_dir: Path | None = None
+    cache_gb: Positive = 20
+    workers: Count | None = None
+    ray: str | None = None
+
+    def replace(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)

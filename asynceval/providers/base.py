@@ -1,0 +1,178 @@
+"""What the pool and the engine ask of a provider. A provider never opens a connection, sleeps or retries."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from asynceval.core.reply import Failure, Reply
+from asynceval.core.request import Blob, Request, Shape, Video
+from asynceval.core.settings import Endpoint, Model
+
+Body = Sequence[bytes | Blob]
+"""Pieces that are streamed one after another, so that media is never copied into a request."""
+Dimension = Literal["requests", "input_tokens", "output_tokens"]
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    base_url: str
+    key: str | None = field(default=None, repr=False)
+    key_env: str | None = None
+    """The variable that the key came from, for messages."""
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class HttpRequest:
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: Body = ()
+
+
+@dataclass(frozen=True, slots=True)
+class HttpResponse:
+    status: int
+    headers: Mapping[str, str]
+    """Looked up by lower-case name."""
+    body: bytes
+
+
+class ProviderError(Exception):
+    """A step of an upload or a batch failed."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+Send = Callable[[HttpRequest], Awaitable[HttpResponse]]
+"""One exchange, lent by the pool. Raises ProviderError if no response arrives."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Limits:
+    """Hard limits on one request; None where there is none, or none is known."""
+
+    images: int | None = None
+    request_bytes: int | None = None
+    image_bytes: int | None = None
+    image_side: int | None = None
+    videos: int | None = None
+    video_bytes: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TokenEstimate:
+    expected: int
+    worst: int
+    """What a budget reserves."""
+
+
+@dataclass(frozen=True, slots=True)
+class QuotaReading:
+    """One per-minute limit, as a response's headers report it."""
+
+    dimension: Dimension
+    limit: float
+    remaining: float | None = None
+    reset_in: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QuotaRules:
+    """How the provider counts a request against its token quota."""
+
+    counts_output_cap: bool = False
+    """A request counts as the larger of its input and its output cap."""
+    counts_cached_input: bool = True
+    day_zone: str = "UTC"
+    """The time zone whose midnight resets a daily quota."""
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteFile:
+    name: str
+    uri: str
+    state: Literal["processing", "active", "failed"]
+    expires: float | None = None
+    error: str | None = None
+
+
+class FileApi(Protocol):
+    def wanted_for(self, request: Request) -> bool:
+        """Whether to upload the request's videos rather than send them inline."""
+        ...
+
+    async def upload(self, send: Send, access: Access, video: Video) -> RemoteFile: ...
+
+    async def look_up(self, send: Send, access: Access, name: str) -> RemoteFile: ...
+
+    async def delete(self, send: Send, access: Access, name: str) -> None: ...
+
+
+class BatchApi(Protocol):
+    max_requests: int
+    max_bytes: int
+    """For the sum of the entries' sizes, with room left for what surrounds them."""
+
+    def entry(self, custom_id: str, request: Request) -> Body: ...
+
+    async def submit(self, send: Send, access: Access, tag: str, entries: Sequence[Body]) -> str:
+        """Returns the provider's id of the batch."""
+        ...
+
+    async def find(self, send: Send, access: Access, tag: str, count: int, since: float) -> list[str]:
+        """Ids of batches that may be the one submitted as `tag`, after a kill lost its id."""
+        ...
+
+    async def results(self, send: Send, access: Access, batch_id: str) -> dict[str, Reply | Failure] | None:
+        """By custom id, or None while the batch runs. An id that is missing was not served."""
+        ...
+
+
+class Provider(ABC):
+    """One wire protocol, bound to one model's settings."""
+
+    description: str = ""
+    takes_video: bool = False
+    prefers_video: bool = False
+    """Video is the default input, for benchmarks whose protocol calls for it."""
+    quota_rules: QuotaRules = QuotaRules()
+    files: FileApi | None = None
+    batches: BatchApi | None = None
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    @abstractmethod
+    def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
+        """Raises UsageError, naming the variable or flag, if the key or address is missing."""
+
+    @abstractmethod
+    def build(self, request: Request, access: Access) -> HttpRequest: ...
+
+    @abstractmethod
+    def read(self, response: HttpResponse) -> Reply | Failure:
+        """Never raises, whatever the status and the body."""
+
+    @abstractmethod
+    def estimate(self, shape: Shape) -> TokenEstimate:
+        """Input tokens, the system prompt included."""
+
+    @abstractmethod
+    def limits(self, images: int) -> Limits:
+        """For a request with that many images, after the user's own overrides."""
+
+    @abstractmethod
+    def check(self, request: Request) -> str | None:
+        """Which hard limit the request breaks and what would fit, or None."""
+
+    @abstractmethod
+    def read_quota(self, headers: Mapping[str, str], now: float) -> list[QuotaReading]:
+        """`now` is Unix time."""
+
+    @property
+    @abstractmethod
+    def cache_minimum(self) -> int | None:
+        """The shortest prefix that the provider caches, in tokens; None if it is not known to cache."""

@@ -1,0 +1,63 @@
+"""What the engine asks of a benchmark."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from asynceval.core.framing import FrameRule, VideoRule
+from asynceval.core.layout import Layout
+from asynceval.core.question import Question
+from asynceval.core.records import Extraction
+from asynceval.core.request import Image, Part, Video
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    questions: list[Question]
+    layout: Layout
+    notes: list[str] = field(default_factory=list)
+    """What the user should know about this copy of the data, such as why it has no robustness score."""
+
+
+class Task(ABC):
+    description: ClassVar[str] = ""
+    frame_rule: ClassVar[FrameRule] = FrameRule(count=32, fps=1, max_side=720)
+    video_rule: ClassVar[VideoRule] = VideoRule(max_side=720)
+    native_video: ClassVar[bool] = False
+    """The protocol sends video, not frames, to a model that prefers it."""
+    strata: ClassVar[tuple[str, ...]] = ()
+    """The tags that subsets are stratified by."""
+    paper_extraction: ClassVar[Extraction | None] = None
+    """How the paper finds the chosen letter, if the difference should be reported."""
+    has_protocol: ClassVar[bool] = True
+    """There is a published protocol that a run can deviate from."""
+
+    templates: dict[str, str]
+    """The text in use, by name. Names of the judge's templates start with `judge`."""
+    request_options: dict[str, Any]
+    """The task's options that change what a model is sent, as JSON values."""
+
+    def __init__(self, options: Mapping[str, Any], templates: Mapping[str, Path]) -> None:
+        """Raises UsageError for an unknown option, template name or placeholder."""
+
+    @abstractmethod
+    def load(self, data: Path) -> Dataset:
+        """Raises one UsageError that lists every problem. A missing video is not one: it fails later."""
+
+    @abstractmethod
+    def prompt(self, question: Question) -> str:
+        """The text that follows the media."""
+
+    @abstractmethod
+    def arrange(self, question: Question, views: Sequence[Sequence[Image | Video]]) -> list[Part]:
+        """All that precedes the prompt, given the media of each clip (or no views at all).
+
+        It may depend only on the views and the question's `clips` and `subtitles`: the reply's key and
+        the prompt cache rely on that.
+        """
+
+    @abstractmethod
+    def judge_prompt(self, question: Question, reply: str) -> str:
+        """Asks for a score from 0 to 5 or, if the question has options, for the letter that was chosen."""
