@@ -88,6 +88,8 @@ class AttemptRecord(TypedDict):
     question: str
     reserved: float | None
     """The worst case, which counts as spent until a later record settles the attempt."""
+    margin: NotRequired[float]
+    """What the estimate was multiplied by, after a provider billed above its worst case."""
     batch: NotRequired[str]
     context: NotRequired[dict[str, Any]]
     """What the result's record will need, if it arrives in a later process."""
@@ -102,7 +104,7 @@ class Settlement(TypedDict):
     usage: NotRequired[dict[str, int]]
     """The fields of Usage that are not zero."""
     cost: NotRequired[float | None]
-    """None if the price is unknown."""
+    """None if the price or the usage is unknown, or whether the request was served at all."""
     latency: NotRequired[float]
     model: NotRequired[str | None]
 

@@ -1,0 +1,116 @@
+"""questions.jsonl: what scoring needs of each question, and the keys that its records go by."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from asynceval.core.errors import UsageError
+from asynceval.core.paths import replace_file
+from asynceval.core.question import Clip, Question, Source
+
+QUESTIONS = "questions.jsonl"
+
+
+@dataclass(slots=True)
+class Entry:
+    question: Question
+    request: str
+    """A hash of the question's id and of all that shapes its request."""
+    gold: str
+    """A hash of what a grader is told besides the reply."""
+
+    def reply_key(self, trial: int) -> str:
+        return f"{self.request}:{trial}"
+
+    def verdict_key(self, serial: int, grader: str | None) -> str:
+        return f"{serial}:{grader}:{self.gold}"
+
+
+def to_row(entry: Entry, prompt: str, digests: Iterable[str | None]) -> dict[str, Any]:
+    question = entry.question
+    clips = [
+        _present(
+            path=clip.source.path,
+            member=clip.source.member,
+            fps=clip.source.fps,
+            digest=digest,
+            start=clip.start,
+            end=clip.end,
+            label=clip.label,
+        )
+        for clip, digest in zip(question.clips, digests, strict=True)
+    ]
+    return _present(
+        id=question.id,
+        request=entry.request,
+        gold=entry.gold,
+        text=question.text,
+        answer=question.answer,
+        options=dict(question.options or {}) or None,
+        group=question.group,
+        tags=dict(question.tags or {}) or None,
+        distractors=dict(question.distractors or {}) or None,
+        clips=clips or None,
+        prompt=prompt,
+    )
+
+
+def from_row(row: dict[str, Any]) -> Entry:
+    question = Question(
+        id=row["id"],
+        text=row["text"],
+        answer=row["answer"],
+        options=row.get("options"),
+        clips=tuple(map(_clip, row.get("clips", ()))),
+        group=row.get("group"),
+        tags=row.get("tags"),
+        distractors=row.get("distractors"),
+    )
+    return Entry(question, row["request"], row["gold"])
+
+
+def video_digests(row: dict[str, Any]) -> list[str]:
+    return [clip.get("digest", "") for clip in row.get("clips", ())]
+
+
+def read_rows(folder: Path) -> Iterator[dict[str, Any]]:
+    """A damaged row is passed over: the next run writes it again from the dataset."""
+    path = folder / QUESTIONS
+    if not path.exists():
+        return
+    try:
+        with path.open("rb") as file:
+            for line in file:
+                try:
+                    row = orjson.loads(line)
+                except orjson.JSONDecodeError:
+                    continue
+                if isinstance(row, dict) and row.keys() >= {"id", "request", "gold", "text", "answer"}:
+                    yield row
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
+
+
+def merge_rows(folder: Path, rows: Iterable[dict[str, Any]]) -> None:
+    """Replace the rows of the same id, and keep the rest for a later, wider selection."""
+
+    def merged() -> Iterator[dict[str, Any]]:
+        written = set()
+        for row in rows:
+            written.add(row["id"])
+            yield row
+        yield from (row for row in read_rows(folder) if row["id"] not in written)
+
+    replace_file(folder / QUESTIONS, (orjson.dumps(row) + b"\n" for row in merged()))
+
+
+def _present(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _clip(row: dict[str, Any]) -> Clip:
+    source = Source(row["path"], row.get("member"), row.get("fps"))
+    return Clip(source, row.get("start"), row.get("end"), row.get("label"))

@@ -1,0 +1,96 @@
+"""A run folder opened by its one writer."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from asynceval.core.errors import RunStopped, UsageError
+from asynceval.core.records import AttemptRecord, Manifest, Record
+from asynceval.store.history import History, KnownReply
+from asynceval.store.journal import RESERVE_BYTES, Journal
+from asynceval.store.manifest import write_manifest
+from asynceval.store.questions import merge_rows
+from asynceval.store.reading import RecordReader, collector_paused
+
+
+class RunFolder:
+    def __init__(self, path: Path, journal: Journal, reader: RecordReader) -> None:
+        self.path = path
+        self._journal = journal
+        self._reader = reader
+        with collector_paused():
+            self.history = History.read(path)
+
+    def describe(self, manifest: Manifest, rows: Iterable[dict[str, Any]]) -> None:
+        with writable(self.path):
+            write_manifest(self.path, manifest)
+            merge_rows(self.path, rows)
+
+    def record(self, record: Record) -> None:
+        self.history.apply(record, self._journal.append(record))
+
+    def record_attempt(self, record: AttemptRecord) -> None:
+        """Raises RunStopped if the reply might not be recorded. The request must then not be sent."""
+        self.check_writable()
+        self.record(record)
+        if self._journal.fault:
+            self.record(
+                {
+                    "type": "failure",
+                    "time": record["time"],
+                    "attempt": record["attempt"],
+                    "role": record["role"],
+                    "key": record["key"],
+                    "question": record["question"],
+                    "cause": "interrupted",
+                    "message": "not sent: the journal could not be written",
+                    "cost": 0.0,
+                    "final": False,
+                }
+            )
+            self.check_writable()
+
+    def check_writable(self) -> None:
+        journal = self._journal
+        if journal.fault is None:
+            return
+        message = (
+            f"Cannot write to {journal.path}: {journal.fault.strerror}. "
+            "Nothing more was sent. Free some space, then run the same command again."
+        )
+        if journal.rescued:
+            message += f" First append {journal.rescued} to the journal: it holds the last records."
+        raise RunStopped(message)
+
+    def text_of(self, reply: KnownReply) -> str:
+        return str(self._reader.at(reply.offset)["text"])
+
+
+@contextmanager
+def open_folder(path: Path) -> Iterator[RunFolder]:
+    with ExitStack() as stack:
+        with writable(path):
+            path.mkdir(parents=True, exist_ok=True)
+            try:
+                stack.enter_context(FileLock(path / ".lock", timeout=0, thread_local=False))
+            except Timeout:
+                raise UsageError(
+                    f"Another asynceval is writing to {path}. Wait for it, stop it, or choose another --out."
+                ) from None
+            journal = Journal(path)
+        stack.callback(journal.close)
+        yield RunFolder(path, journal, stack.enter_context(RecordReader(path)))
+
+
+@contextmanager
+def writable(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(
+            f"Cannot write to {path}: {error.strerror}. A run needs a writable folder with "
+            f"{RESERVE_BYTES >> 20} MB to spare: mend this one, or choose another with --out."
+        ) from error
