@@ -1,4 +1,4 @@
-"""What the engine asks of a benchmark."""
+"""What the engine asks of a benchmark. A new one need only write `load`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,9 @@ from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.layout import Layout
 from asynceval.core.question import Question
 from asynceval.core.records import Extraction
-from asynceval.core.request import Image, Part, Video
+from asynceval.core.request import Image, Part, Text, Video
+from asynceval.tasks.options import TaskOptions
+from asynceval.tasks.prompts import TEMPLATES, fill, load_templates, option_fields, quoted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,8 @@ class Task(ABC):
     """How the paper finds the chosen letter, if the difference should be reported."""
     has_protocol: ClassVar[bool] = True
     """There is a published protocol that a run can deviate from."""
+    default_templates: ClassVar[Mapping[str, str]] = TEMPLATES
+    options_type: ClassVar[type[TaskOptions]] = TaskOptions
 
     templates: dict[str, str]
     """The text in use, by name. Names of the judge's templates start with `judge`."""
@@ -41,23 +45,36 @@ class Task(ABC):
 
     def __init__(self, options: Mapping[str, Any], templates: Mapping[str, Path]) -> None:
         """Raises UsageError for an unknown option, template name or placeholder."""
+        self.options = self.options_type.parse(options)
+        self.request_options = self.options.model_dump(mode="json")
+        self.templates = load_templates(self.default_templates, templates)
 
     @abstractmethod
     def load(self, data: Path) -> Dataset:
         """Raises one UsageError that lists every problem. A missing video is not one: it fails later."""
 
-    @abstractmethod
     def prompt(self, question: Question) -> str:
         """The text that follows the media."""
+        if question.options is None:
+            return fill(self.templates["open"], question=question.text)
+        return fill(self.templates["choice"], question=question.text, **option_fields(question.options))
 
-    @abstractmethod
     def arrange(self, question: Question, views: Sequence[Sequence[Image | Video]]) -> list[Part]:
         """All that precedes the prompt, given the media of each clip (or no views at all).
 
         It may depend only on the views and the question's `clips` and `subtitles`: the reply's key and
         the prompt cache rely on that.
         """
+        parts: list[Part] = []
+        for number, (clip, view) in enumerate(zip(question.clips, views, strict=False), 1):
+            if clip.label or len(views) > 1:
+                parts.append(Text(fill(self.templates["view"], label=clip.label or f"Video {number}")))
+            parts.extend(view)
+        return parts
 
-    @abstractmethod
     def judge_prompt(self, question: Question, reply: str) -> str:
         """Asks for a score from 0 to 5 or, if the question has options, for the letter that was chosen."""
+        fields = {"question": quoted(question.text), "reply": quoted(reply)}
+        if question.options is None:
+            return fill(self.templates["judge_score"], answer=quoted(question.answer), **fields)
+        return fill(self.templates["judge_choice"], **fields, **option_fields(question.options))
