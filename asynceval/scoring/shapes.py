@@ -1,0 +1,339 @@
+"""What scoring returns, as plain JSON. Scores are in percent, and differences in points."""
+
+from typing import Any, NotRequired, TypedDict
+
+from asynceval.core.layout import Published
+from asynceval.core.records import DatasetEntry, Extraction, StopReason
+
+
+class Interval(TypedDict):
+    low: float
+    high: float
+
+
+class Estimate(TypedDict):
+    """`correct` out of `n`. With nothing to count, the value and its intervals are None, not 0."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    """The 95% interval for new videos like these."""
+    full_benchmark: Interval | None
+    """The 95% interval for the whole benchmark's score. None unless this is a subset of it."""
+    correct: int
+    n: int
+
+
+class Metrics(TypedDict):
+    accuracy: Estimate
+    robustness: NotRequired[Estimate]
+    """Only where the benchmark defines it. Its `n` counts fully scored groups with the primary right."""
+
+
+class Counts(TypedDict):
+    """Of all selected results, one for each trial: selected = scored + failed + unjudged + pending."""
+
+    selected: int
+    scored: int
+    correct: int
+    failed: int
+    unjudged: int
+    pending: int
+
+
+class Sample(TypedDict):
+    """What the metrics rest on: the longest prefix of the sample order with nothing pending."""
+
+    questions: int
+    units: int
+    clusters: int
+    """Sets of questions that are linked by a video or a group."""
+    population: int
+    """The questions in the benchmark, after any filters."""
+    trials: int
+    seed: int
+    strata: list[str]
+
+
+class Reading(TypedDict):
+    pass_mark: str
+    metrics: Metrics
+
+
+class Possible(TypedDict):
+    """Accuracy over all selected results, if every missing one turned out wrong, or right."""
+
+    lowest: float
+    highest: float
+
+
+class NamedEstimate(Estimate):
+    name: str
+
+
+class BreakdownScores(TypedDict):
+    tag: str
+    title: str
+    rows: list[NamedEstimate]
+
+
+class Distractor(TypedDict):
+    kind: str
+    offered: int
+    """Results that chose an option where this kind was among the wrong ones."""
+    chosen: int
+    rate: float
+    """`chosen` in percent of `offered`. `low` and `high` are its interval for new videos."""
+    low: float
+    high: float
+    share_of_errors: float
+    """`chosen` in percent of all choices of a distractor of known kind."""
+
+
+class GradingSummary(TypedDict):
+    judge: str | None
+    grader: str | None
+    """A hash of the judge, its settings and its prompts."""
+    extraction: Extraction
+    pass_mark: str
+    by_rules: int
+    by_judge: int
+
+
+class SpendSummary(TypedDict):
+    """All that the folder has paid for, in dollars. The fields are those of core.results.Spend."""
+
+    model: float
+    judge: float
+    unsettled: float
+    unpriced: int
+    overruns: int
+    requests: int
+    rate_limited: int
+    tokens: dict[str, dict[str, int]]
+    budget: float | None
+    per_1000_questions: float | None
+    """From the replies and verdicts in the score. None if there are none, or a price is unknown."""
+
+
+class Latency(TypedDict):
+    """Seconds for a reply."""
+
+    median: float
+    p95: float
+
+
+class Stop(TypedDict):
+    reason: StopReason
+    message: str
+
+
+class Scorecard(TypedDict):
+    """The output of `asynceval score --json`."""
+
+    label: str
+    model: str
+    task: str
+    title: str
+    path: str
+    simulated: bool
+    complete: bool
+    """Nothing is failed, unjudged or pending."""
+    cost_usd: float
+    counts: Counts
+    metrics: Metrics
+    sample: Sample
+    other_reading: Reading | None
+    """The metrics with `>` and `>=` swapped in the pass mark. None if a judge gave no scores."""
+    possible: Possible | None
+    """None if the run is complete."""
+    unusable: dict[str, int]
+    """Results that count as wrong for want of an answer, by outcome. Only the kinds that occurred."""
+    usable_accuracy: Estimate | None
+    """Accuracy without those. None if there are none."""
+    funnel: list[NamedEstimate]
+    """Of fully scored groups, the share with this variant and all before it right; the primary is first."""
+    breakdowns: list[BreakdownScores]
+    """The first is the paper's main table."""
+    distractors: list[Distractor]
+    """The most often chosen first."""
+    grading: GradingSummary
+    settings: dict[str, Any]
+    dataset: DatasetEntry
+    served_by: dict[str, int]
+    spend: SpendSummary
+    latency: Latency | None
+    stop: Stop | None
+    """None while the run is going, or if it was killed."""
+    deviations: list[str]
+    notes: list[str]
+    """Whole sentences, to show as they are. One says so when the metrics rest on a shorter prefix."""
+    warnings: list[str]
+    published: list[Published]
+    published_source: str | None
+
+
+class Difference(TypedDict):
+    """A paired difference over `n` questions, with its 95% interval. None where there are no questions."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    p_value: float | None
+    n: int
+
+
+class RankedRun(TypedDict):
+    rank: int
+    """From 1. Equal scores share a rank."""
+    label: str
+    """Unique within the comparison."""
+    model: str
+    path: str
+    simulated: bool
+    complete: bool
+    metrics: Metrics
+    """On the shared questions."""
+    left_out: int
+    """Questions that this run scored and some other did not."""
+    latency: Latency | None
+    cost_per_1000_questions: float | None
+    tied_with: list[str]
+    """The runs that the data cannot tell from this one."""
+
+
+class Pair(TypedDict):
+    first: str
+    """The label of the run that ranks higher."""
+    second: str
+    difference: Difference
+    """First minus second."""
+    p_adjusted: float
+    """By Holm's method, over all pairs."""
+    distinguishable: bool
+    """`p_adjusted` is under 0.05."""
+    only_first: int
+    """Questions on which the first did better."""
+    only_second: int
+
+
+class SettingDifference(TypedDict):
+    name: str
+    values: dict[str, Any]
+    """By run label; None where a run does not set it."""
+
+
+class Comparison(TypedDict):
+    title: str
+    questions: int
+    """Scored by every run, with the same id, text and gold answer."""
+    clusters: int
+    runs: list[RankedRun]
+    """Best first."""
+    pairs: list[Pair]
+    differing_settings: list[SettingDifference]
+    notes: list[str]
+
+
+class AblationCell(TypedDict):
+    accuracy: Estimate
+    drop: Difference | None
+    """The baseline minus this run, so a loss is positive. None in the baseline's own row."""
+
+
+class AblationRow(TypedDict):
+    label: str
+    ablation: str | None
+    overall: AblationCell
+    cells: list[AblationCell]
+    """One for each of the table's `columns`."""
+
+
+class AblationTable(TypedDict):
+    title: str
+    simulated: bool
+    questions: int
+    """Scored by every run."""
+    chance: float | None
+    """The accuracy of guessing. None if any question is open-ended."""
+    breakdown: str | None
+    """The title of the breakdown whose values are the `columns`."""
+    columns: list[str]
+    rows: list[AblationRow]
+    """The baseline first."""
+    notes: list[str]
+
+
+class BlindCheck(TypedDict):
+    title: str
+    label: str
+    """Of the run without video."""
+    simulated: bool
+    trials: int
+    questions: int
+    """Those with every blind trial scored."""
+    blind_accuracy: Estimate
+    answerable: list["BlindQuestion"]
+    """Right in every trial without video."""
+    expected_by_chance: float | None
+    """How many a model that guessed afresh each time would have. None if any question is open-ended."""
+    sighted_label: str | None
+    sighted: Metrics | None
+    """The run with video, on the questions that were checked."""
+    sighted_without: Metrics | None
+    """The same, less the answerable ones."""
+    notes: list[str]
+
+
+class BlindQuestion(TypedDict):
+    id: str
+    text: str
+    answer: str
+    """The gold answer: "B. its text" where there are options."""
+
+
+class PassMarkScores(TypedDict):
+    pass_mark: str
+    first: Estimate
+    second: Estimate
+
+
+class Disagreement(TypedDict):
+    id: str
+    trial: int
+    text: str
+    answer: str
+    first: str
+    """The verdict: a score such as "4", a letter, or "no choice"."""
+    second: str
+    first_correct: bool
+    second_correct: bool
+    reply_at: int | None
+    """Where the journal holds the reply."""
+
+
+class Audit(TypedDict):
+    title: str
+    label: str
+    simulated: bool
+    first: str
+    """The name of the first grading, told apart from the second's."""
+    second: str
+    pass_mark: str
+    """The first grading's. It decides right and wrong for both."""
+    compared: int
+    """Replies with a verdict in both gradings, at least one of them from a judge."""
+    agreement: Estimate
+    """On right or wrong: `correct` counts the agreements."""
+    kappa: float | None
+    """Cohen's, on right or wrong. None if both gradings put every reply in the same one class."""
+    only_first: int
+    """Replies that only the first grading counts as right."""
+    only_second: int
+    difference: Difference
+    """Accuracy under the first minus that under the second."""
+    pass_marks: list[PassMarkScores]
+    """Accuracy on all results that both scored. Only the run's own mark if there are no 0-5 scores."""
+    disagreements: list[Disagreement]
+    """Those that differ on right or wrong, or on the letter."""
+    notes: list[str]
