@@ -1,0 +1,63 @@
+"""What the readers of replies and of verdicts share: plain text, and whether a sentence asserts."""
+
+import re
+
+_REACH = 200
+"""How far a sentence is followed each way, which keeps reading linear on text without full stops."""
+
+_ASCII_TWINS = str.maketrans(
+    {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+    | dict(zip("‘’“”【】−\u00a0\u3000", "''\"\"[]-  ", strict=True))
+    | dict.fromkeys("\u200b\ufeff", "")
+)
+_THOUGHTS_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
+_THOUGHTS_START = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
+_ANSWER_MARK = re.compile(r"\\boxed\b|<answer>|<\|begin_of_box\|>", re.IGNORECASE)
+_SCORE_MARK = re.compile(r"<score>", re.IGNORECASE)
+_CLOSING_MARK = re.compile(r"</(?:answer|score)>|<\|\w{1,20}\|>|</s>|```\w{0,10}(?=\n)", re.IGNORECASE)
+_DECORATION = re.compile(r"\\(?:text|math)[a-z]{0,6}\{([^{}]{0,200})\}|\\[()\[\]]|[*`$#]|__")
+_SPACES = re.compile(r"\s{2,}|[^\S \n]")
+_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|\n")
+_SUPPOSITION = re.compile(
+    r"n't\b|\b(?:if|unless|whether|suppose|assuming|otherwise|not|never|cannot|neither|nor|doubt|might|may"
+    r"|maybe|perhaps|could|initially|at first|thought|tempting|claims?|says?)\b",
+    re.IGNORECASE,
+)
+_NEW_CLAUSE = re.compile(r"[,;] (?:so|but|thus|therefore|hence)\b", re.IGNORECASE)
+
+
+def plain(text: str) -> str:
+    """`text` without its thinking block, Markdown or LaTeX decoration, and with single spaces."""
+    if not text.isascii():
+        text = text.translate(_ASCII_TWINS)
+    if "<" in text:
+        text = _THOUGHTS_START.split(_THOUGHTS_END.split(text)[-1], maxsplit=1)[0]
+        text = _SCORE_MARK.sub("\nScore: ", text)
+    text = _CLOSING_MARK.sub("\n", _ANSWER_MARK.sub(" Answer: ", text))
+    text = _DECORATION.sub(lambda found: found[1] or "", text)
+    return _SPACES.sub(lambda found: "\n" if "\n" in found[0] else " ", text).strip()
+
+
+def _before(text: str, position: int) -> str:
+    return _SENTENCE_END.split(text[max(0, position - _REACH) : position])[-1]
+
+
+def _after(text: str, position: int) -> str:
+    """The rest of the sentence, with the mark that ends it."""
+    ahead = text[position : position + _REACH]
+    end = _SENTENCE_END.search(ahead)
+    return ahead[: end.end()] if end else ahead
+
+
+def sentence_around(text: str, start: int, end: int) -> str:
+    return _before(text, start) + text[start:end] + _after(text, end)
+
+
+def is_supposed(text: str, start: int, end: int) -> bool:
+    """The words from `start` to `end` are denied, asked, reported or made to depend on something."""
+    after = _after(text, end)
+    return (
+        _SUPPOSITION.search(_NEW_CLAUSE.split(_before(text, start))[-1]) is not None
+        or after.endswith("?")
+        or after.lstrip(" ,)\"'").startswith(("if ", "only if ", "unless "))
+    )
