@@ -1,0 +1,89 @@
+"""Two gradings of the same replies."""
+
+from rich.console import Group, RenderableType
+
+from asynceval.core.text import counted
+from asynceval.report.terminal.parts import (
+    MAX_ROWS,
+    EstimateColumns,
+    difference_cells,
+    excerpt,
+    facts,
+    heading,
+    p_value,
+    percent,
+    remarks,
+    table,
+    text,
+    view,
+    with_rest,
+)
+from asynceval.scoring.shapes import Audit
+
+
+def audit_view(audit: Audit) -> RenderableType:
+    agreement, kappa = audit["agreement"], audit["kappa"]
+    points, interval = difference_cells(audit["difference"])
+    agreed = (
+        f"{percent(agreement['value'])} ({agreement['correct']:,}/{agreement['n']:,}) on right or wrong, "
+        f"at pass mark {audit['pass_mark']}"
+    )
+    difference = f"{points} points (95% interval {interval}; p {p_value(audit['difference']['p_value'])})"
+    return view(
+        heading(
+            f"{audit['title']}: judge audit of {audit['label']}",
+            f"{counted(audit['compared'], 'reply', 'replies')} with a verdict in both gradings",
+            simulated=audit["simulated"],
+        ),
+        facts(
+            [
+                ("First", audit["first"]),
+                ("Second", audit["second"]),
+                ("Agreement", agreed),
+                (
+                    "Cohen's kappa",
+                    "undefined: the verdicts do not vary" if kappa is None else f"{kappa:z.2f}",
+                ),
+                (
+                    "Right for one",
+                    f"{audit['only_first']:,} only in the first, {audit['only_second']:,} only in the second",
+                ),
+                ("First - second", difference),
+            ]
+        ),
+        _pass_marks(audit),
+        _disagreements(audit),
+        remarks(audit["notes"]),
+    )
+
+
+def _pass_marks(audit: Audit) -> RenderableType:
+    columns = EstimateColumns(scores["first"] for scores in audit["pass_marks"])
+    rows = []
+    for scores in audit["pass_marks"]:
+        mark = scores["pass_mark"] + (" (in use)" if scores["pass_mark"] == audit["pass_mark"] else "")
+        rows.append([mark, "first", *columns.cells(scores["first"])])
+        rows.append(["", "second", *columns.cells(scores["second"])])
+    return Group(table(["Pass mark", "Grading", *columns.headers], rows, left=2), columns.legend())
+
+
+def _disagreements(audit: Audit) -> RenderableType:
+    disagreements = audit["disagreements"]
+    if not disagreements:
+        return text("The two gradings disagree on no reply.")
+    rows = (
+        [
+            excerpt(each["id"]) + (f" (try {each['trial'] + 1})" if each["trial"] else ""),
+            excerpt(each["text"], 70),
+            excerpt(each["answer"], 50),
+            _verdict(each["first"], each["first_correct"]),
+            _verdict(each["second"], each["second_correct"]),
+        ]
+        for each in disagreements[:MAX_ROWS]
+    )
+    headers = ["Disagree on", "Question", "Gold answer", "First", "Second"]
+    return with_rest(table(headers, rows, left=3), len(disagreements))
+
+
+def _verdict(verdict: str, correct: bool) -> str:
+    return verdict if verdict == "no choice" else f"{verdict} {'right' if correct else 'wrong'}"

@@ -1,0 +1,116 @@
+"""Several runs, ranked on the questions that they share."""
+
+from collections.abc import Iterator
+from string import ascii_uppercase
+
+from rich.console import Group, RenderableType
+
+from asynceval.core.text import counted
+from asynceval.report.terminal.parts import (
+    MISSING,
+    Cell,
+    EstimateColumns,
+    difference_cells,
+    excerpt,
+    heading,
+    p_value,
+    price,
+    remarks,
+    table,
+    text,
+    view,
+)
+from asynceval.scoring.shapes import Comparison, RankedRun
+
+
+def comparison_view(comparison: Comparison) -> RenderableType:
+    runs = comparison["runs"]
+    # Model names are too long to repeat in every table, so each run gets a letter.
+    keys = {run["label"]: ascii_uppercase[at % 26] * (at // 26 + 1) for at, run in enumerate(runs)}
+    shared = f"Ranked on the {counted(comparison['questions'], 'question')} that every run scored"
+    return view(
+        heading(f"{comparison['title']}: {counted(len(runs), 'run')}", shared, simulated=False),
+        _runs(runs, keys),
+        _scores(runs, keys),
+        _pairs(comparison, keys),
+        _settings(comparison, keys),
+        remarks(comparison["notes"]),
+    )
+
+
+def _runs(runs: list[RankedRun], keys: dict[str, str]) -> RenderableType:
+    rows = []
+    for run in runs:
+        marks = [
+            mark
+            for mark, holds in (("SIMULATED", run["simulated"]), ("INCOMPLETE", not run["complete"]))
+            if holds
+        ]
+        name = text(run["label"])
+        if marks:
+            name.append(f" ({', '.join(marks)})", "bold yellow")
+        latency = f"{run['latency']['median']:.1f} s" if run["latency"] else MISSING
+        cost = price(run["cost_per_1000_questions"])
+        rows.append(
+            [text(keys[run["label"]], "bold"), name, text(latency), text(cost), text(f"{run['left_out']:,}")]
+        )
+    return table(["Run", "Model", "Median\nlatency", "Per 1,000\nquestions", "Not\nshared"], rows, left=2)
+
+
+def _scores(runs: list[RankedRun], keys: dict[str, str]) -> RenderableType:
+    columns = EstimateColumns(run["metrics"]["accuracy"] for run in runs)
+    ranking = (
+        [
+            text(keys[run["label"]], "bold"),
+            ", ".join(keys[label] for label in run["tied_with"]) or "none",
+            str(run["rank"]),
+            *columns.cells(run["metrics"]["accuracy"]),
+        ]
+        for run in runs
+    )
+    robustness = [
+        [text(keys[run["label"]], "bold"), *columns.cells(run["metrics"]["robustness"])]
+        for run in runs
+        if "robustness" in run["metrics"]
+    ]
+    tables = view(
+        table(["Accuracy", "Tied with", "Rank", *columns.headers], ranking, left=2),
+        table(["Robustness", *columns.headers], robustness) if robustness else None,
+    )
+    return Group(tables, columns.legend())
+
+
+def _pairs(comparison: Comparison, keys: dict[str, str]) -> RenderableType | None:
+    if not comparison["pairs"]:
+        return None
+    rows: Iterator[list[Cell]] = (
+        [
+            f"{keys[pair['first']]} - {keys[pair['second']]}",
+            *difference_cells(pair["difference"]),
+            f"{pair['only_first']:,}/{pair['only_second']:,}",
+            p_value(pair["difference"]["p_value"]),
+            p_value(pair["p_adjusted"]),
+            text("differ", "bold green") if pair["distinguishable"] else "cannot tell",
+        ]
+        for pair in comparison["pairs"]
+    )
+    legend = (
+        f"Paired by question, in {counted(comparison['clusters'], 'cluster')} of shared videos. "
+        "Holm p is corrected for the number of pairs, and two runs differ where it is under 0.05."
+    )
+    headers = ["Pair", "Points", "95% interval", "Won/lost", "p", "Holm p", "Verdict"]
+    return Group(table(headers, rows), text(legend, "dim"))
+
+
+def _settings(comparison: Comparison, keys: dict[str, str]) -> RenderableType | None:
+    rows = []
+    for setting in comparison["differing_settings"]:
+        holders: dict[str, list[str]] = {}
+        for label, key in keys.items():
+            value = setting["values"].get(label)
+            holders.setdefault("not set" if value is None else str(value), []).append(key)
+        rows += [
+            ["" if at else setting["name"], ", ".join(holding), excerpt(value)]
+            for at, (value, holding) in enumerate(holders.items())
+        ]
+    return table(["Setting that differs", "Run", "Value"], rows, left=3) if rows else None

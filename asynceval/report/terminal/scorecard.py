@@ -1,0 +1,174 @@
+"""One run's scores."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+
+from asynceval.core.results import PassMark
+from asynceval.core.text import counted, dollars
+from asynceval.report.terminal.parts import (
+    MAX_ROWS,
+    Cell,
+    EstimateColumns,
+    facts,
+    heading,
+    percent,
+    remarks,
+    table,
+    text,
+    view,
+    with_rest,
+)
+from asynceval.scoring.shapes import Estimate, Metrics, Scorecard
+
+_EXTRACTION = {"auto": "rules first, then the judge", "rules": "rules alone", "judge": "the judge alone"}
+
+
+def scorecard_view(card: Scorecard) -> RenderableType:
+    return view(
+        heading(f"{card['title']}: {card['label']}", _sample(card), simulated=card["simulated"]),
+        None if card["complete"] else text(f"INCOMPLETE: {what_is_missing(card)}", "bold yellow"),
+        _headline(card),
+        _breakdowns(card),
+        _distractors(card),
+        facts(_facts(card)),
+        remarks(card["notes"], card["warnings"], card["deviations"]),
+    )
+
+
+def what_is_missing(card: Scorecard) -> str:
+    counts = card["counts"]
+    missing = {"failed": counts["failed"], "unjudged": counts["unjudged"], "pending": counts["pending"]}
+    listed = ", ".join(f"{number:,} {kind}" for kind, number in missing.items() if number)
+    sentence = f"of {counts['selected']:,} selected, {listed or 'none scored'}."
+    if possible := card["possible"]:
+        sentence += (
+            f" Accuracy on all of them can still be anywhere from {percent(possible['lowest'])}"
+            f" to {percent(possible['highest'])}."
+        )
+    return sentence
+
+
+def named_metrics(metrics: Metrics) -> dict[str, Estimate]:
+    robustness = {"Robustness": metrics["robustness"]} if "robustness" in metrics else {}
+    return {"Accuracy": metrics["accuracy"], **robustness}
+
+
+def _sample(card: Scorecard) -> str:
+    sample = card["sample"]
+    words = counted(sample["questions"], "question")
+    if sample["questions"] < sample["population"]:
+        strata = f", stratified by {', '.join(sample['strata'])}" if sample["strata"] else ""
+        words += f" of {sample['population']:,} (seed {sample['seed']}{strata})"
+    return words + (f", {sample['trials']} trials each" if sample["trials"] > 1 else "")
+
+
+def _headline(card: Scorecard) -> RenderableType:
+    metrics = named_metrics(card["metrics"])
+    columns = EstimateColumns(metrics.values())
+    headers = ["", *columns.headers]
+    rows: list[list[Cell]] = [
+        [text(name, "bold"), *columns.cells(metric)] for name, metric in metrics.items()
+    ]
+    legend: list[RenderableType] = [columns.legend()]
+    if other := card["other_reading"]:
+        headers.append(f"Pass mark {other['pass_mark']}")
+        for row, metric in zip(rows, named_metrics(other["metrics"]).values(), strict=True):
+            row.append(percent(metric["value"]))
+        used, instead = _in_words(card["grading"]["pass_mark"]), _in_words(other["pass_mark"])
+        legend.append(text(f"Right means a judge's score {used}; in the last column, {instead}.", "dim"))
+    if "Robustness" in metrics and metrics["Robustness"]["value"] is None:
+        legend.append(text("Robustness is undefined: no fully scored group has its primary right.", "dim"))
+    return Group(table(headers, rows), *legend)
+
+
+def _in_words(pass_mark: str) -> str:
+    mark = PassMark.parse(pass_mark)
+    return f"of {mark.score:g} or more" if mark.inclusive else f"above {mark.score:g}"
+
+
+def _breakdowns(card: Scorecard) -> RenderableType | None:
+    """One table for them all, so that their columns line up."""
+    breakdowns = [breakdown for breakdown in card["breakdowns"] if breakdown["rows"]]
+    if not breakdowns:
+        return None
+    columns = EstimateColumns(row for breakdown in breakdowns for row in breakdown["rows"])
+    rows: list[list[Cell]] = []
+    for breakdown in breakdowns:
+        rows += [[], [text(breakdown["title"], "bold cyan")]]
+        rows += [[row["name"], *columns.cells(row)] for row in breakdown["rows"][:MAX_ROWS]]
+        if (rest := len(breakdown["rows"]) - MAX_ROWS) > 0:
+            rows.append([text(f"... and {rest:,} more in --json", "dim")])
+    return table(["Accuracy by", *columns.headers], rows[1:])
+
+
+def _distractors(card: Scorecard) -> RenderableType | None:
+    if not card["distractors"]:
+        return None
+    rows: Iterator[list[Cell]] = (
+        [
+            each["kind"],
+            text(percent(each["rate"]), "bold"),
+            f"{each['chosen']:,}/{each['offered']:,}",
+            f"{each['low']:.1f}-{each['high']:.1f}",
+            percent(each["share_of_errors"]),
+        ]
+        for each in card["distractors"][:MAX_ROWS]
+    )
+    headers = ["Distractor", "Rate", "Chosen/offered", "New videos", "Share of errors"]
+    return with_rest(table(headers, rows), len(card["distractors"]))
+
+
+def _facts(card: Scorecard) -> Iterator[tuple[str, str]]:
+    if card["unusable"]:
+        kinds = ", ".join(f"{number:,} {kind.replace('_', ' ')}" for kind, number in card["unusable"].items())
+        usable = card["usable_accuracy"]
+        without = ""
+        if usable and usable["n"]:
+            without = f" Without them: {percent(usable['value'])} ({usable['correct']:,}/{usable['n']:,})."
+        yield "No answer", f"{kinds}; counted wrong.{without}"
+    yield "Grading", _grading(card)
+    yield "Cost", _cost(card)
+    spend, latency = card["spend"], card["latency"]
+    if spend["requests"]:
+        timing = (
+            f"; replies in {latency['median']:.1f} s (median), {latency['p95']:.1f} s (p95)"
+            if latency
+            else ""
+        )
+        yield "Requests", f"{spend['requests']:,} sent, {spend['rate_limited']:,} rate-limited{timing}"
+    if len(card["served_by"]) > 1:
+        yield "Served by", ", ".join(f"{name} ({number:,})" for name, number in card["served_by"].items())
+    if card["published"]:
+        figures = ", ".join(f"{each['name']} {percent(each['accuracy'])}" for each in card["published"])
+        yield "Published", figures + (f" ({card['published_source']})" if card["published_source"] else "")
+    if (stop := card["stop"]) and stop["reason"] != "finished":
+        yield "Stopped", stop["message"] or stop["reason"]
+    yield "Folder", card["path"]
+
+
+def _grading(card: Scorecard) -> str:
+    grading = card["grading"]
+    graders = [f"{grading['by_rules']:,} by rule"]
+    if grading["judge"]:
+        graders.append(f"{grading['by_judge']:,} by {grading['judge']}")
+    extraction = grading["extraction"] if grading["judge"] else "rules"
+    return f"{', '.join(graders)}; letters read by {_EXTRACTION[extraction]}"
+
+
+def _cost(card: Scorecard) -> str:
+    spend = card["spend"]
+    unpriced = f"no price for {counted(spend['unpriced'], 'request')}"
+    if spend["unpriced"] and not card["cost_usd"]:
+        return f"unknown: {unpriced}"
+    words = ("at least " if spend["unpriced"] else "") + dollars(card["cost_usd"])
+    if spend["budget"] is not None:
+        words += f" of a {dollars(spend['budget'])} budget"
+    shares = {"model": spend["model"], "judge": spend["judge"], "unsettled": spend["unsettled"]}
+    if spend["judge"] or spend["unsettled"]:
+        words += f" ({', '.join(f'{name} {dollars(amount)}' for name, amount in shares.items() if amount)})"
+    if spend["unpriced"]:
+        words += f"; {unpriced}"
+    elif spend["per_1000_questions"]:
+        words += f"; {dollars(spend['per_1000_questions'])} per 1,000 questions"
+    return words
