@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from asynceval.core.reply import Failure, Reply
 from asynceval.core.request import Blob, Request, Shape, Video
@@ -12,6 +12,8 @@ from asynceval.core.settings import Endpoint, Model
 Body = Sequence[bytes | Blob]
 """Pieces that are streamed one after another, so that media is never copied into a request."""
 Dimension = Literal["requests", "input_tokens", "output_tokens"]
+WHOLE_BATCH = "*"
+"""In a batch's results, the key of the Failure that says why the missing ids were not served."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,10 @@ class Access:
     key: str | None = field(default=None, repr=False)
     key_env: str | None = None
     """The variable that the key came from, for messages."""
+    query: str = field(default="", repr=False)
+    """Follows the path of every request."""
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    """Headers that the environment asks for."""
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -52,7 +58,7 @@ Send = Callable[[HttpRequest], Awaitable[HttpResponse]]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Limits:
-    """Hard limits on one request; None where there is none, or none is known."""
+    """Hard limits on one request; None where there is none, or none is known. Bytes are of base64."""
 
     images: int | None = None
     request_bytes: int | None = None
@@ -60,6 +66,10 @@ class Limits:
     image_side: int | None = None
     videos: int | None = None
     video_bytes: int | None = None
+    image_pixels: int | None = None
+    least_image_side: int | None = None
+    least_video_seconds: float | None = None
+    video_fps: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +98,25 @@ class QuotaRules:
     counts_cached_input: bool = True
     day_zone: str = "UTC"
     """The time zone whose midnight resets a daily quota."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Billing:
+    """What pricing needs to know of a provider. The shares fill in what a user's price leaves out."""
+
+    price_list: str | None = None
+    """The provider's id in genai-prices. Without one, the base URL is looked up there."""
+    listed_as: str | None = None
+    """The model's name in that list, if not its id."""
+    cache_read_share: float = 1.0
+    cache_write_share: float = 1.0
+    long_cache: bool = False
+    """Cache writes are billed at the one-hour rate."""
+    writes_unasked: bool = True
+    """A request without cache marks can still be billed for a cache write."""
+    batch_halves_cache_reads: bool = False
+    uncapped_output: int = 0
+    """Reasoning tokens that may be billed beyond the output cap."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,11 +168,17 @@ class Provider(ABC):
     prefers_video: bool = False
     """Video is the default input, for benchmarks whose protocol calls for it."""
     quota_rules: QuotaRules = QuotaRules()
+    billing: Billing = Billing()
     files: FileApi | None = None
     batches: BatchApi | None = None
 
     def __init__(self, model: Model) -> None:
         self.model = model
+
+    @property
+    def request_options(self) -> dict[str, Any]:
+        """The provider options that can change a reply, and so belong in its key."""
+        return self.model.provider_options
 
     @abstractmethod
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:

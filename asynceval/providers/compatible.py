@@ -1,0 +1,144 @@
+"""The Chat Completions protocol, as any server speaks it. The hosts' presets subclass this."""
+
+from typing import ClassVar, Literal
+
+from asynceval.core.reply import Failure, Reply, ReplyStatus, Usage
+from asynceval.core.request import Image, Part, Request, Text, Video
+from asynceval.providers.base import Access
+from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.json_provider import JsonProvider
+from asynceval.providers.options import Options
+from asynceval.providers.parsing import number, reply_status, string, table, tables, tokens
+from asynceval.providers.tokens import Family, family_of
+
+JPEG_URL = b"data:image/jpeg;base64,"
+MP4_URL = b"data:video/mp4;base64,"
+CapField = Literal["max_tokens", "max_completion_tokens"]
+FpsField = Literal["none", "inside", "beside", "media_io_kwargs"]
+
+_ENDINGS: dict[str, ReplyStatus] = {"length": "truncated", "content_filter": "blocked"}
+
+
+class ChatOptions(Options):
+    detail: Literal["auto", "low", "high", "original"] | None = None
+    output_cap_field: CapField | None = None
+    video_fps_field: FpsField | None = None
+
+
+def openai_usage(usage: Json, input_name: str, output_name: str) -> Usage | None:
+    """Chat Completions and Responses count alike, under different names."""
+    prompt, output = tokens(usage.get(input_name)), tokens(usage.get(output_name))
+    if not (prompt or output) or usage.get(input_name) is None or usage.get(output_name) is None:
+        return None
+    inputs, outputs = table(usage.get(input_name + "_details")), table(usage.get(output_name + "_details"))
+    reasoning = tokens(outputs.get("reasoning_tokens") or usage.get("reasoning_tokens"))
+    # Some hosts leave reasoning out of the output, and it shows only in the total.
+    output = max(output, reasoning, tokens(usage.get("total_tokens")) - prompt)
+    cached = min(prompt, tokens(inputs.get("cached_tokens")))
+    written = min(prompt - cached, tokens(inputs.get("cache_write_tokens")))
+    return Usage(prompt, output, cached, written, reasoning, min(prompt, tokens(inputs.get("audio_tokens"))))
+
+
+def _answer(content: object) -> str:
+    """Without the reasoning that a server with no reasoning parser leaves in the text."""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in tables(content) if part.get("type") == "text")
+    if not isinstance(content, str | None):
+        raise TypeError("the message's content is not text")
+    if not content or "think>" not in content:
+        return content or ""
+    _, closed, answer = content.partition("</think>")
+    if closed:
+        return answer.lstrip()
+    return "" if content.lstrip().startswith("<think>") else content
+
+
+class Compatible(JsonProvider):
+    description = "Any Chat Completions server; needs --base-url, and no key"
+    takes_video = True
+    # Not OpenAI's own variables: that key must not go to whichever server is named.
+    base_url_env: ClassVar[str | None] = "OPENAI_COMPATIBLE_BASE_URL"
+    key_envs: ClassVar[tuple[str, ...]] = ("OPENAI_COMPATIBLE_API_KEY",)
+    key_required = False
+    base_url_suffixes: ClassVar[tuple[str, ...]] = ("/chat/completions",)
+    options_type: ClassVar[type[Options]] = ChatOptions
+    options: ChatOptions
+    output_cap_field: ClassVar[CapField] = "max_tokens"
+    video_fps_field: ClassVar[FpsField] = "none"
+
+    def path(self, access: Access) -> str:
+        return "/chat/completions"
+
+    def token_family(self) -> Family:
+        return family_of(self.base_model, self.options.detail)
+
+    def settings(self) -> Json:
+        model = self.model
+        fields = given(model=model.model_id, temperature=model.temperature, top_p=model.top_p)
+        fields[self.options.output_cap_field or self.output_cap_field] = model.max_output_tokens
+        return fields | (self.reasoning(model.reasoning_effort) if model.reasoning_effort else {})
+
+    def reasoning(self, effort: str) -> Json:
+        """The fields that ask for this much reasoning."""
+        return {"reasoning_effort": effort}
+
+    def mark_cache(self, fields: Json, last_shared: Json, key: str) -> None:
+        """Add the host's cache marks to the request's fields, or to the last part of the shared prefix."""
+
+    def content(self, part: Part) -> Json:
+        if isinstance(part, Text):
+            return {"type": "text", "text": part.text}
+        if isinstance(part, Image):
+            image = given(url=Inline(part.base64, JPEG_URL), detail=self.options.detail)
+            return {"type": "image_url", "image_url": image}
+        video: Json = {"type": "video_url", "video_url": {"url": Inline(part.base64, MP4_URL)}}
+        if part.fps and self._fps_field in ("inside", "beside"):
+            (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps
+        return video
+
+    @property
+    def _fps_field(self) -> FpsField:
+        return self.options.video_fps_field or self.video_fps_field
+
+    def prompt(self, request: Request) -> Json:
+        parts = request.parts
+        messages: list[Json] = [{"role": "system", "content": self.model.system}] if self.model.system else []
+        fields: Json = {"messages": messages}
+        if len(parts) == 1 and isinstance(parts[0], Text):
+            # Servers of text-only models may refuse a list of parts.
+            messages.append({"role": "user", "content": parts[0].text})
+            return fields
+        content = [self.content(part) for part in parts]
+        messages.append({"role": "user", "content": content})
+        if (mark := self.cache_mark(request)) is not None:
+            self.mark_cache(fields, content[mark], str(request.cache_key))
+        rates = (part.fps for part in parts if isinstance(part, Video))
+        if self._fps_field == "media_io_kwargs" and (fps := next(rates, None)):
+            fields["media_io_kwargs"] = {"video": {"fps": fps}}
+        return fields
+
+    def reported_cost(self, usage: Json) -> float | None:
+        return number(usage.get("cost"))
+
+    def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
+        counts = table(data.get("usage"))
+        usage, cost = openai_usage(counts, "prompt_tokens", "completion_tokens"), self.reported_cost(counts)
+        if data.get("error") or data.get("object") == "error":
+            return self.failed_midway(data, usage, cost)
+        choice = data["choices"][0]
+        finish = string(choice.get("finish_reason"))
+        if choice.get("error") or finish in ("error", "abort"):
+            error = choice.get("error") or f"The server gave up on the reply (finish_reason: {finish})"
+            return self.failed_midway(error, usage, cost)
+        message = table(choice.get("message")) if finish in _ENDINGS else choice["message"]
+        text = _answer(message.get("content"))
+        refusal = string(message.get("refusal"))
+        return Reply(
+            text=refusal or text,
+            status="refused" if refusal else reply_status(text, finish, _ENDINGS),
+            finish=finish,
+            usage=usage,
+            cost=cost,
+            model=string(data.get("model")),
+            request_id=request_id or string(data.get("id")),
+        )

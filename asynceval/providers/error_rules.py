@@ -1,0 +1,158 @@
+"""What to do about an error: retry, fail the question, stop the run, or record a block."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from asynceval.core.reply import Action, Cause, Failure, Reply, Usage
+from asynceval.providers.error_bodies import ApiError
+
+
+@dataclass(frozen=True, slots=True)
+class Remedy:
+    action: Action
+    cause: Cause
+    advice: str = ""
+    maybe_billed: bool = False
+
+    def failure(self, error: ApiError) -> Failure:
+        # A spent daily quota comes with a hint of seconds, which is not when it resets.
+        misleading = self.cause is Cause.DAILY_QUOTA and (error.retry_after or 0) <= 60
+        return Failure(
+            action=self.action,
+            cause=self.cause,
+            message=f"{error.summary.rstrip('.')}. {self.advice}" if self.advice else error.summary,
+            status=error.status,
+            retry_after=None if misleading else error.retry_after,
+            maybe_billed=self.maybe_billed,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """A filter answered in the model's place, which makes the error a reply."""
+
+    maybe_billed: bool = False
+
+    def reply(self, error: ApiError) -> Reply:
+        finish = error.codes[0] if error.codes else "content_filter"
+        if self.maybe_billed:
+            return Reply(text="", status="blocked", finish=finish)
+        return Reply(text="", status="blocked", finish=finish, usage=Usage(), cost=0.0)
+
+
+BLOCKED = Block()
+BLOCKED_AFTER_WORK = Block(maybe_billed=True)
+THROTTLED = Remedy(Action.RETRY, Cause.RATE_LIMIT)
+SERVER_FAULT = Remedy(Action.RETRY, Cause.SERVER)
+GATEWAY_TIMEOUT = Remedy(Action.RETRY, Cause.TIMEOUT, maybe_billed=True)
+BAD_REQUEST = Remedy(Action.FAIL, Cause.REQUEST)
+TOO_LARGE = Remedy(Action.FAIL, Cause.TOO_LARGE, "Lower --frames, --max-side or --max-output-tokens.")
+BAD_KEY = Remedy(Action.STOP, Cause.AUTH, "Check the key, and that it may use this model.")
+NO_CREDIT = Remedy(Action.STOP, Cause.BILLING, "Check the account's billing: its credit or spending limit.")
+DAY_SPENT = Remedy(Action.STOP, Cause.DAILY_QUOTA, "The daily quota is spent.")
+NO_MODEL = Remedy(Action.STOP, Cause.MODEL, "Check the model's name and the base URL.")
+BAD_SETTING = Remedy(
+    Action.STOP, Cause.REQUEST, "Every request would be refused: change or remove that setting."
+)
+REDIRECTED = Remedy(
+    Action.STOP, Cause.REQUEST, "Redirects are not followed, to keep the key safe: give the final base URL."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    """Applies when all that is given matches. The patterns are regular expressions, blind to case."""
+
+    outcome: Remedy | Block
+    statuses: tuple[int, ...] = ()
+    code: str = ""
+    """Must match the whole of one of the error's codes."""
+    message: str = ""
+    """Searched for in the error's message."""
+
+    def matches(self, error: ApiError) -> bool:
+        return (
+            (not self.statuses or error.status in self.statuses)
+            and (not self.code or any(re.fullmatch(self.code, code, re.IGNORECASE) for code in error.codes))
+            and (not self.message or re.search(self.message, error.message, re.IGNORECASE) is not None)
+        )
+
+
+_SETTINGS = r"temperature|top_[pk]|reasoning|thinking|effort"
+_REFUSED = r"not supported|unsupported|not allowed|not permitted|deprecated|cannot|may only|does not support"
+
+# Gateways pass on the errors of whichever provider is behind them, so these apply everywhere.
+COMMON_RULES = (
+    Rule(
+        NO_CREDIT,
+        code=r"insufficient_quota|credit_balance_exhausted|billing_not_active|billing_hard_limit_reached"
+        r"|organization_usage_limit_exceeded|.*_spend_limit_(exceeded|reached)",
+    ),
+    Rule(
+        NO_CREDIT,
+        message=r"credit balance is too low|reached your specified .{0,40}usage limits"
+        r"|prepayment credits are depleted",
+    ),
+    Rule(BAD_KEY, code="API_KEY_INVALID|invalid_api_key"),
+    Rule(NO_MODEL, code="model_not_found|DeploymentNotFound"),
+    Rule(TOO_LARGE, (429,), message=r"^Request too large"),
+    Rule(
+        Remedy(Action.STOP, Cause.BILLING, "This account has no quota for the model: check its billing."),
+        (429,),
+        message=r"limit: 0(?![\d.]*[1-9])",
+    ),
+    Rule(DAY_SPENT, (429,), code=".*PerDay.*"),
+    Rule(DAY_SPENT, (429,), message=r"per day \([RT]PD\)|free-models-per-day"),
+    Rule(
+        BLOCKED,
+        code="invalid_prompt|(image_)?content_policy_violation|cyber_policy|content_filter"
+        "|ResponsibleAIPolicyViolation",
+    ),
+    Rule(BLOCKED_AFTER_WORK, (400,), message="content filtering"),
+    Rule(TOO_LARGE, code="context_length_exceeded"),
+    Rule(
+        TOO_LARGE,
+        (400, 422),
+        message=r"prompt is too long|maximum (context|model) length|context (size|window)|too many images"
+        r"|at most \d+ (image|video)|exceeds the maximum number of tokens|payload size exceeds",
+    ),
+    Rule(BAD_SETTING, (400, 422), code="unsupported_(parameter|value)|unknown_parameter"),
+    Rule(
+        BAD_SETTING,
+        (400, 422),
+        message=r"unsupported (parameter|value)|unrecognized request argument|extra inputs are not permitted"
+        rf"|unknown (name|parameter)|({_SETTINGS}).{{0,60}}({_REFUSED})|({_REFUSED}).{{0,30}}({_SETTINGS})",
+    ),
+)
+_BY_STATUS = {
+    401: BAD_KEY, 402: NO_CREDIT, 403: BAD_KEY, 404: NO_MODEL, 405: NO_MODEL,
+    407: Remedy(Action.STOP, Cause.AUTH, "Check the proxy's user name and password."),
+    408: Remedy(Action.RETRY, Cause.TIMEOUT), 409: SERVER_FAULT, 410: NO_MODEL, 413: TOO_LARGE,
+    429: THROTTLED, 504: GATEWAY_TIMEOUT, 524: GATEWAY_TIMEOUT,
+}  # fmt: skip
+
+
+def _by_status(error: ApiError) -> Remedy:
+    by_class = {3: REDIRECTED, 4: BAD_REQUEST}.get(error.status // 100, SERVER_FAULT)
+    remedy = _BY_STATUS.get(error.status, by_class)
+    retries = remedy.action is Action.RETRY
+    if error.should_retry is True and not retries:
+        return SERVER_FAULT
+    if error.should_retry is False and retries:
+        return Remedy(Action.FAIL, remedy.cause, maybe_billed=remedy.maybe_billed)
+    return remedy
+
+
+def classify(error: ApiError, rules: Sequence[Rule] = ()) -> Reply | Failure:
+    """The provider's own rules come first, then the common ones, and the status last."""
+    matching = (rule.outcome for rule in (*rules, *COMMON_RULES) if rule.matches(error))
+    outcome = next(matching, None) or _by_status(error)
+    return outcome.reply(error) if isinstance(outcome, Block) else outcome.failure(error)
+
+
+def malformed(problem: str, status: int | None = None) -> Failure:
+    """The server claimed success, so it may have billed for what cannot be read."""
+    return Failure(
+        action=Action.RETRY, cause=Cause.MALFORMED, message=problem, status=status, maybe_billed=True
+    )

@@ -1,0 +1,230 @@
+"""The base to subclass for an API that takes and returns JSON."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+from asynceval.core.reply import Failure, Reply, Usage
+from asynceval.core.request import Request, Shape, Text
+from asynceval.core.settings import Endpoint, Model
+from asynceval.providers.access import find_base_url, find_key
+from asynceval.providers.base import (
+    Access,
+    Billing,
+    Body,
+    HttpRequest,
+    HttpResponse,
+    Limits,
+    Provider,
+    QuotaReading,
+    TokenEstimate,
+)
+from asynceval.providers.bodies import Json, body_size, given, json_body, merged
+from asynceval.providers.error_bodies import ApiError, error_in, page_text, read_error
+from asynceval.providers.error_rules import Rule, classify, malformed
+from asynceval.providers.limits import MB, broken_limit
+from asynceval.providers.names import maker_billing
+from asynceval.providers.options import Options, check_extra_body, check_headers
+from asynceval.providers.parsing import parse_json
+from asynceval.providers.quota_headers import OPENAI_STYLE, QuotaHeader, read_quota
+from asynceval.providers.tokens import Family, Fixed, family_of
+
+
+def _bytes(megabytes: float | None) -> int | None:
+    return None if megabytes is None else max(1, round(megabytes * MB))
+
+
+class JsonProvider(Provider):
+    """Give `path`, `settings`, `prompt` and `reply`. Everything else has a default."""
+
+    default_base_url: ClassVar[str | None] = None
+    base_url_env: ClassVar[str | None] = None
+    base_url_suffixes: ClassVar[tuple[str, ...]] = ()
+    """Endings that users paste with an address, and that the paths here supply."""
+    key_envs: ClassVar[tuple[str, ...]] = ()
+    """The first that is set wins."""
+    key_required: ClassVar[bool] = True
+    options_type: ClassVar[type[Options]] = Options
+    hard_limits: ClassVar[Limits] = Limits()
+    error_rules: ClassVar[tuple[Rule, ...]] = ()
+    quota_headers: ClassVar[tuple[QuotaHeader, ...]] = OPENAI_STYLE
+    request_id_header: ClassVar[str] = "x-request-id"
+    price_list: ClassVar[str | None] = None
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        check_extra_body(model)
+        check_headers(model)
+        self.options = options = self.options_type.of(model)
+        self.base_model = (options.base_model or model.model_id).lower()
+        """The name that picks the token formula, the limits and the price."""
+        self.quota_rules = replace(
+            self.quota_rules,
+            **given(
+                counts_output_cap=options.quota_counts_output_cap,
+                counts_cached_input=options.quota_counts_cached_input,
+            ),
+        )
+        self.billing = replace(
+            self.own_billing(),
+            price_list=self.price_list,
+            listed_as=options.base_model,
+            uncapped_output=options.uncapped_reasoning_tokens,
+        )
+        self._family = Fixed(options.tokens_per_image) if options.tokens_per_image else self.token_family()
+        self._system_bytes = len((model.system or "").encode())
+        self._settings = merged(self.settings(), model.extra_body)
+        self._targets: dict[Access, tuple[str, dict[str, str]]] = {}
+        self._limits: dict[int, Limits] = {}
+
+    # What a subclass gives.
+
+    @abstractmethod
+    def path(self, access: Access) -> str:
+        """What follows the base URL."""
+
+    @abstractmethod
+    def settings(self) -> Json:
+        """The fields that are the same in every request. Raises UsageError for settings that conflict."""
+
+    @abstractmethod
+    def prompt(self, request: Request) -> Json:
+        """The fields that carry the request's parts. Wrap each blob in `bodies.Inline`."""
+
+    @abstractmethod
+    def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
+        """Read the body of a success. Any exception marks it as malformed."""
+
+    def own_headers(self, access: Access) -> dict[str, str]:
+        """By lower-case name."""
+        return {"authorization": f"Bearer {access.key}"} if access.key else {}
+
+    def own_limits(self, images: int) -> Limits:
+        return self.hard_limits
+
+    def own_cache_minimum(self) -> int | None:
+        return None
+
+    def own_billing(self) -> Billing:
+        return maker_billing(self.base_model)
+
+    def token_family(self) -> Family:
+        return family_of(self.base_model)
+
+    # Requests.
+
+    @property
+    def request_options(self) -> dict[str, Any]:
+        return self.options.that_shape_requests()
+
+    def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
+        address = find_base_url(self.model, endpoint, environ, self.base_url_env, self.default_base_url)
+        base_url, _, query = address.partition("?")
+        base_url = base_url.rstrip("/")
+        for suffix in self.base_url_suffixes:
+            base_url = base_url.removesuffix(suffix)
+        key, key_env = find_key(self.model, endpoint, environ, self.key_envs, required=self.key_required)
+        return Access(base_url, key, key_env, query)
+
+    def url(self, access: Access, path: str) -> str:
+        if not access.query:
+            return access.base_url + path
+        return f"{access.base_url}{path}{'&' if '?' in path else '?'}{access.query}"
+
+    def headers(self, access: Access) -> dict[str, str]:
+        users = {name.lower(): value for name, value in self.model.headers.items()}
+        return {
+            "content-type": "application/json",
+            **self.own_headers(access),
+            **dict(access.headers),
+            **users,
+        }
+
+    def cache_mark(self, request: Request) -> int | None:
+        """The index of the part that ends the shared prefix, if a mark there will be read."""
+        if request.cache_key is None or not self.model.prompt_cache or len(request.parts) < 2:
+            return None
+        return len(request.parts) - 2
+
+    def payload(self, request: Request) -> Json:
+        return self.prompt(request) | self._settings
+
+    def body(self, request: Request) -> Body:
+        return json_body(self.payload(request))
+
+    def build(self, request: Request, access: Access) -> HttpRequest:
+        target = self._targets.get(access)
+        if target is None:
+            target = self._targets[access] = self.url(access, self.path(access)), self.headers(access)
+        return HttpRequest("POST", *target, self.body(request))
+
+    # Responses.
+
+    def read(self, response: HttpResponse) -> Reply | Failure:
+        if not 200 <= response.status < 300:
+            return self.classify(read_error(response.status, response.headers, response.body))
+        try:
+            data = parse_json(response.body)
+        except ValueError:
+            start = ApiError(response.status, page_text(response.body)).summary
+            return malformed(f"The reply is not JSON. {start}", response.status)
+        return self.read_json(data, response.headers.get(self.request_id_header))
+
+    def read_json(self, data: Any, request_id: str | None = None) -> Reply | Failure:
+        try:
+            return self.reply(data, request_id)
+        except Exception as error:
+            return malformed(f"The reply is not of this API's form ({type(error).__name__}: {error}).", 200)
+
+    def classify(self, error: ApiError) -> Reply | Failure:
+        return classify(error, self.error_rules)
+
+    def failed_midway(
+        self, error: object, usage: Usage | None = None, cost: float | None = None
+    ) -> Reply | Failure:
+        """For an error inside a 200. The model may have begun its work, and billed for it."""
+        result = self.classify(found := error_in(error))
+        if usage is not None or cost is not None:
+            return replace(result, usage=usage, cost=cost)
+        return replace(result, maybe_billed=found.status >= 500) if isinstance(result, Failure) else result
+
+    def read_quota(self, headers: Mapping[str, str], now: float) -> list[QuotaReading]:
+        return read_quota(self.quota_headers, headers, now) if self.options.quota_headers else []
+
+    # What can be known before sending.
+
+    def estimate(self, shape: Shape) -> TokenEstimate:
+        return self._family.estimate(shape, self._system_bytes)
+
+    def limits(self, images: int) -> Limits:
+        if images not in self._limits:
+            overrides = given(
+                images=self.model.max_images,
+                request_bytes=_bytes(self.model.max_request_mb),
+                image_bytes=_bytes(self.options.max_image_mb),
+                image_side=self.options.max_image_side,
+                videos=self.options.max_videos if self.takes_video else 0,
+                video_bytes=_bytes(self.options.max_video_mb),
+            )
+            self._limits[images] = replace(self.own_limits(images), **overrides)
+        return self._limits[images]
+
+    def check(self, request: Request) -> str | None:
+        parts = request.parts
+        if len(parts) == 1 and isinstance(parts[0], Text) and len(parts[0].text) < self._surely_fits:
+            return None
+        limits = self.limits(sum(images.count for images in request.shape.images))
+        sizable = limits.request_bytes and (self.takes_video or not request.shape.videos)
+        return broken_limit(parts, body_size(self.body(request)) if sizable else 0, limits)
+
+    @cached_property
+    def _surely_fits(self) -> float:
+        """Characters of a text request, each of which JSON writes in six bytes at most."""
+        limit = self.limits(0).request_bytes
+        return (limit - body_size(self.body(Request([Text("")])))) / 6 if limit else float("inf")
+
+    @property
+    def cache_minimum(self) -> int | None:
+        return (self.options.cache_minimum or self.own_cache_minimum()) if self.model.prompt_cache else None

@@ -1,0 +1,194 @@
+"""What tokens cost: the user's own price, or else the list in genai-prices."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from asynceval.core.reply import Usage
+from asynceval.core.settings import Model, Price
+from asynceval.providers import load_provider
+from asynceval.providers.base import Billing
+
+if TYPE_CHECKING:
+    from genai_prices import types as listed
+
+_HOUR = 3600
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rates:
+    """Dollars per million tokens, for a request with more than `above` input tokens."""
+
+    above: int = -1
+    input: float
+    output: float
+    cached: float
+    cache_write: float
+    audio: float
+    cached_audio: float
+    per_request: float = 0.0
+
+    def halved(self, *, cache_reads: bool) -> "Rates":
+        share = 0.5 if cache_reads else 1.0
+        return replace(
+            self,
+            input=self.input / 2,
+            output=self.output / 2,
+            cached=min(self.cached * share, self.input / 2),
+            cache_write=self.cache_write / 2,
+            audio=self.audio / 2,
+            cached_audio=min(self.cached_audio * share, self.audio / 2),
+        )
+
+
+Tiers = tuple[Rates, ...]
+"""From the shortest requests to the longest."""
+Schedule = Callable[[str | None, bool, int], Tiers]
+"""The tiers by the model that served a request, whether in a batch, and the hour since the epoch."""
+
+
+class Tariff:
+    def __init__(self, schedule: Schedule, billing: Billing, clock: Callable[[], float] = time.time) -> None:
+        self._schedule = lru_cache(maxsize=256)(schedule)
+        self._billing = billing
+        self._clock = clock
+
+    def _tiers(self, served_by: str | None = None, batch: bool = False, hours_ahead: int = 0) -> Tiers:
+        return self._schedule(served_by, batch, int(self._clock() // _HOUR) + hours_ahead)
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """Dollars per million tokens now, for a short request outside a batch."""
+        rates = self._tiers()[0]
+        return {name: getattr(rates, name) for name in Price.model_fields}
+
+    def cost(self, usage: Usage, *, batch: bool = False, served_by: str | None = None) -> float:
+        for rates in reversed(self._tiers(served_by, batch)):
+            if usage.input > rates.above:
+                break
+        # Usage does not say how much of the audio was cached, so it is taken to be in proportion.
+        cached_audio = usage.audio * usage.cached / usage.input if usage.audio and usage.input else 0
+        fresh_audio = usage.audio - cached_audio
+        fresh = max(0, usage.input - usage.cached - usage.cache_write - fresh_audio)
+        return rates.per_request + (
+            fresh * rates.input
+            + fresh_audio * rates.audio
+            + (usage.cached - cached_audio) * rates.cached
+            + cached_audio * rates.cached_audio
+            + usage.cache_write * rates.cache_write
+            + usage.output * rates.output
+        ) / 1e6  # fmt: skip
+
+    def worst_case(
+        self, input_tokens: int, output_tokens: int, *, batch: bool = False, cache_write: bool = False
+    ) -> float:
+        """For `TokenEstimate.worst` and the output cap, even if the price rises before the reply comes."""
+        may_write = cache_write or self._billing.writes_unasked
+        output_tokens += self._billing.uncapped_output
+        worst = 0.0
+        for rates in self._tiers(None, batch) + self._tiers(None, batch, 25 if batch else 1):
+            if input_tokens > rates.above:
+                rate = max(rates.input, rates.cached, rates.cache_write if may_write else 0)
+                worst = max(
+                    worst, rates.per_request + (input_tokens * rate + output_tokens * rates.output) / 1e6
+                )
+        return worst
+
+
+def _own_schedule(price: Price, billing: Billing) -> Schedule:
+    cached = price.input * billing.cache_read_share if price.cached is None else price.cached
+    written = price.input * billing.cache_write_share if price.cache_write is None else price.cache_write
+    rates = Rates(
+        input=price.input,
+        output=price.output,
+        cached=cached,
+        cache_write=written,
+        audio=price.input,
+        cached_audio=cached,
+    )
+    in_batch = rates.halved(cache_reads=billing.batch_halves_cache_reads)
+    return lambda served_by, batch, hour: (in_batch if batch else rates,)
+
+
+def _listed_tiers(prices: "listed.ModelPrice", billing: Billing) -> Tiers:
+    """Empty where the list has no price. It shows some such models as free."""
+    fields: dict[str, Any] = {name: value for name, value in vars(prices).items() if value is not None}
+    if "input_mtok" not in fields or "output_mtok" not in fields:
+        return ()
+
+    def rates(above: int) -> Rates:
+        def rate(name: str, default: float = 0.0) -> float:
+            price = fields.get(name, default)
+            reached = [tier.price for tier in getattr(price, "tiers", ()) if tier.start <= above]
+            return float(reached[-1] if reached else getattr(price, "base", price))
+
+        # Usage does not split pictures from text, so a model that prices them apart gets the dearer rate.
+        plain = max(rate("input_mtok"), rate("input_image_mtok"), rate("input_video_mtok"))
+        cached = rate("cache_read_mtok", plain)
+        write_name = "cache_write_1h_mtok" if billing.long_cache else "cache_write_mtok"
+        return Rates(
+            above=above,
+            input=plain,
+            output=max(rate("output_mtok"), rate("output_reasoning_mtok")),
+            cached=cached,
+            cache_write=rate(write_name, plain * billing.cache_write_share),
+            audio=rate("input_audio_mtok", plain),
+            cached_audio=rate("cache_audio_read_mtok", cached),
+            per_request=rate("requests_kcount") / 1000,
+        )
+
+    starts = {tier.start for price in fields.values() for tier in getattr(price, "tiers", ())}
+    return tuple(rates(above) for above in sorted({-1, *starts}))
+
+
+def _listed_schedule(model: Model, billing: Billing) -> Schedule | None:
+    urls = {member.base_url for member in model.members}
+    if billing.price_list is None and not all(url and url.startswith("https://") for url in urls):
+        return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    snapshot = get_snapshot()
+    try:
+        # A price belongs to a host and a model together, so a name alone is never looked up.
+        host, *others = (snapshot.find_provider(None, billing.price_list, url) for url in urls)
+    except LookupError:
+        return None
+    if any(other is not host for other in others):
+        return None
+    extra = model.extra_body
+    service = {
+        "service_tier": extra.get("service_tier") or extra.get("serviceTier"),
+        "speed": extra.get("speed"),
+    }
+    context = {name: value.lower() for name, value in service.items() if isinstance(value, str)}
+
+    def tiers_of(name: str, batch: bool, hour: int) -> Tiers:
+        info = host.find_model(name.lower().removeprefix("models/"), all_providers=snapshot.providers)
+        if info is None:
+            return ()
+        moment = datetime.fromtimestamp(hour * _HOUR, UTC)
+        if not batch:
+            return _listed_tiers(info.get_prices(moment, context), billing)
+        standard = _listed_tiers(info.get_prices(moment), billing)
+        discounted = _listed_tiers(info.get_prices(moment, {"processing": "batch"}), billing)
+        if discounted != standard:
+            return discounted
+        return tuple(rates.halved(cache_reads=billing.batch_halves_cache_reads) for rates in standard)
+
+    asked, found_at = billing.listed_as or model.model_id, int(time.time() // _HOUR)
+
+    def schedule(served_by: str | None, batch: bool, hour: int) -> Tiers:
+        served = tiers_of(served_by, batch, hour) if served_by else ()
+        return served or tiers_of(asked, batch, hour) or tiers_of(asked, batch, found_at)
+
+    return schedule if tiers_of(asked, False, found_at) else None
+
+
+def find_tariff(model: Model, clock: Callable[[], float] = time.time) -> Tariff | None:
+    """None if the price is unknown. The first look at the list takes a third of a second."""
+    billing = load_provider(model).billing
+    schedule = _own_schedule(model.price, billing) if model.price else _listed_schedule(model, billing)
+    return Tariff(schedule, billing, clock) if schedule else None
