@@ -1,0 +1,151 @@
+"""A source as numbered, timed frames, whether it is a video or a folder of images."""
+
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import av
+from av.container import InputContainer
+from av.video.frame import VideoFrame
+from av.video.stream import VideoStream
+
+from asynceval.core.errors import VideoError
+from asynceval.core.question import Source
+from asynceval.media.container import IMAGE_FORMATS, is_mp4, open_container, video_stream
+from asynceval.media.packets import read_index
+from asynceval.media.pictures import Canvas
+from asynceval.media.seeking import IndexMisled, Seeker
+from asynceval.media.sources import image_files, is_folder
+
+T = TypeVar("T")
+DAMAGED = "parts of it are damaged; frames there are patched up or left out, as in a player"
+
+
+class Footage(ABC):
+    times: Sequence[float]
+    """When each frame appears, in seconds from the first."""
+    duration: float
+    canvas: Canvas
+    damaged = False
+
+    @abstractmethod
+    def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
+        """`numbers` must ascend."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.canvas.warnings + [DAMAGED] * self.damaged
+
+
+class ImageFolder(Footage):
+    def __init__(self, source: Source) -> None:
+        self.files = image_files(source)
+        self.fps = source.fps or 1.0
+        self.times = [number / self.fps for number in range(len(self.files))]
+        self.duration = len(self.files) / self.fps
+        first = self._image(0)
+        self.canvas = Canvas(first.width, first.height)
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
+        return ((number, self._image(number)) for number in numbers)
+
+    def _image(self, number: int) -> VideoFrame:
+        try:
+            with open_container(Source(str(self.files[number])), IMAGE_FORMATS) as container:
+                return first_frame(container, video_stream(container))
+        except VideoError as error:
+            raise VideoError(f"{self.files[number].name}: {error}") from None
+
+
+class Film(Footage):
+    def __init__(self, source: Source, container: InputContainer, threads: int = 1) -> None:
+        self.container, self.stream = container, video_stream(container, threads)
+        self._source, self._threads = source, threads
+        self.canvas = Canvas.of(self.stream)
+        self.index = read_index(container, self.stream)
+        self.seekable = self.index.labelled
+        self._set_times([self.index.pts[packet] for packet in self.index.shown])
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
+        if self.seekable:
+            return Seeker(self.container, self.stream, self.index).frames(numbers)
+        return self._counted(set(numbers))
+
+    def distrust_index(self) -> None:
+        """Takes the times from the frames that really come out of the decoder."""
+        ticks = [frame.pts for frame in self._decode_all()]
+        if not ticks:
+            raise VideoError("none of its frames can be decoded")
+        known = sorted({tick for tick in ticks if tick is not None})
+        if len(known) < len(ticks):
+            first, last = self.index.pts[self.index.shown[0]], self.index.pts[self.index.shown[-1]]
+            step = max((last - first) / max(len(ticks) - 1, 1), 1)
+            known = [first + round(number * step) for number in range(len(ticks))]
+        self.seekable = False
+        self._set_times(known)
+
+    def _set_times(self, ticks: Sequence[int]) -> None:
+        base = self.stream.time_base or 1
+        top, bottom, first = base.numerator, base.denominator, ticks[0]
+        self.origin = first * top / bottom
+        self.times = array("d", [(tick - first) * top / bottom for tick in ticks])
+        stated = stated_duration(self.container, self.stream) or 0
+        ending = self.times[-1] + self.index.last_duration * top / bottom
+        self.duration = stated if stated > self.times[-1] else ending
+
+    def _counted(self, numbers: set[int]) -> Iterator[tuple[int, VideoFrame]]:
+        if not numbers:
+            return
+        count = 0
+        for count, frame in enumerate(self._decode_all(), 1):
+            if count - 1 in numbers:
+                yield count - 1, frame
+        if count != len(self.times):
+            raise IndexMisled
+
+    def _decode_all(self) -> Iterator[VideoFrame]:
+        with open_container(self._source) as container:
+            for packet in container.demux(video_stream(container, self._threads)):
+                try:
+                    frames = packet.decode() if packet.size or packet.pts is None else []
+                except av.InvalidDataError:
+                    self.damaged = True
+                    continue
+                self.damaged |= any(frame.is_corrupt for frame in frames)
+                yield from frames
+
+
+def with_footage(source: Source, use: Callable[[Footage], T], threads: int = 1) -> T:
+    """Calls `use`, and once more on times from a full decode if the packet index proves wrong."""
+    if is_folder(source):
+        return use(ImageFolder(source))
+    with open_container(source) as container:
+        film = Film(source, container, threads)
+        try:
+            return use(film)
+        except IndexMisled:
+            film.distrust_index()
+        try:
+            return use(film)
+        except IndexMisled:
+            raise VideoError("it is too damaged to decode the same way twice") from None
+
+
+def stated_duration(container: InputContainer, stream: VideoStream) -> float | None:
+    """Only a whole MP4's header can be believed. Others count the audio in, guess, or say nothing."""
+    whole = is_mp4(container) and 0 < stream.frames == len(stream.index_entries)
+    return (
+        float(stream.duration * stream.time_base) if whole and stream.duration and stream.time_base else None
+    )
+
+
+def first_frame(container: InputContainer, stream: VideoStream) -> VideoFrame:
+    for packet in container.demux(stream):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            continue
+        if frames:
+            return frames[0]
+    raise VideoError("none of its frames can be decoded")

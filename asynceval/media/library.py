@@ -1,0 +1,206 @@
+"""The engine's door to media: it joins requests for one source into one job, off the event loop."""
+
+import asyncio
+import os
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, TypeVar
+from weakref import WeakValueDictionary
+
+from asynceval.core.digest import digest
+from asynceval.core.errors import VideoError
+from asynceval.core.framing import FrameRule, VideoInfo, VideoRule
+from asynceval.core.question import Clip, Source
+from asynceval.core.request import Image, Video
+from asynceval.media.cache import Cache
+from asynceval.media.catalogue import Catalogue
+from asynceval.media.cluster import Cluster
+from asynceval.media.jobs import RECIPE, ClipJob, FramesJob, Job, Output, Table, View
+from asynceval.media.naming import about, blaming
+from asynceval.media.packs import FileBlob, Pack
+from asynceval.media.sources import close_archives
+from asynceval.media.workshop import Runner, Workshop
+
+T = TypeVar("T")
+
+
+class MediaLibrary:
+    def __init__(
+        self, cache_dir: Path, *, limit_bytes: int, workers: int | None = None, ray: str | None = None
+    ) -> None:
+        self.warnings: list[str] = []
+        self.decodes = 0
+        """Jobs that the cache could not spare: passes over a source, and clips cut."""
+        self._workers = workers
+        self._closing = threading.Event()
+        self._cluster = Cluster(ray, self._closing) if ray else None
+        self._cache = Cache(cache_dir, limit_bytes)
+        self._catalogue = Catalogue(cache_dir)
+        self._workshop = Workshop(self._cache, self._closing)
+        self._hashes: dict[Source, str] = {}
+        self._infos: dict[Source, VideoInfo] = {}
+        self._expected: dict[Source, set[View]] = {}
+        self._unstarted: set[Source] = set()
+        self._in_use: WeakValueDictionary[str, Pack] = WeakValueDictionary()
+        self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
+        self._failures: dict[Hashable, str] = {}
+
+    async def __aenter__(self) -> Self:
+        capacity = await asyncio.to_thread(self._cluster.connect) if self._cluster else _usable_cores()
+        self.workers = self._workers or capacity
+        # Apart, so that a cache hit never queues behind decoding.
+        self._decoders = ThreadPoolExecutor(self.workers, "decode")
+        self._readers = ThreadPoolExecutor(max(_usable_cores(), 2), "media")
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._closing.set()
+        for task in self._under_way.values():
+            task.cancel()
+        await asyncio.to_thread(self._close)
+
+    async def digests(self, sources: Iterable[Source]) -> dict[Source, str | VideoError]:
+        def each(find: Callable[[Source], T], batch: Iterable[Source]) -> dict[Source, T | VideoError]:
+            return {source: _or_error(find, source) for source in batch}
+
+        known = await self._read(each, self._catalogue.remembered_hash, list(dict.fromkeys(sources)))
+        new = [source for source, value in known.items() if value is None]
+        hashed = await asyncio.gather(*(self._read(_or_error, self._catalogue.hash, one) for one in new))
+        found: dict[Source, str | VideoError] = known | dict(zip(new, hashed, strict=True))
+        self._hashes |= {source: value for source, value in found.items() if isinstance(value, str)}
+        return found
+
+    async def info(self, source: Source) -> VideoInfo:
+        if source not in self._infos:
+            self._infos[source] = await self._once(("info", source), self._read, self._catalogue.info, source)
+        return self._infos[source]
+
+    def expect(self, clip: Clip, rule: FrameRule) -> None:
+        """Announces frames that will be asked for, so that the source's one pass makes them too."""
+        if clip.source not in self._expected:
+            self._expected[clip.source] = set()
+            self._unstarted.add(clip.source)
+        self._expected[clip.source].add(View((clip.start, clip.end), rule))
+
+    @asynccontextmanager
+    async def frames(self, clip: Clip, rule: FrameRule) -> AsyncIterator[list[Image]]:
+        self.expect(clip, rule)
+        source, key = clip.source, View((clip.start, clip.end), rule).key
+        name = f"{digest(RECIPE, await self._hash(source), length=32)}.frames"
+        pack = self._in_use.get(name)
+        while pack is None or key not in pack.table["views"]:  # A pass under way may predate this view.
+            pack = await self._once(name, self._frames_pack, name, source, key)
+        self._note(source, pack)
+        keys = pack.table["views"][key]
+        if isinstance(keys, str):
+            raise VideoError(about(source, keys))
+        yield [
+            Image(base64=FileBlob(pack.pin, offset, size), width=width, height=height, time=time)
+            for offset, size, width, height, time in map(pack.table["images"].get, keys)
+        ]
+
+    @asynccontextmanager
+    async def video(self, clip: Clip, rule: VideoRule) -> AsyncIterator[Video]:
+        job = ClipJob(clip.source, (clip.start, clip.end), rule.max_side, rule.audio)
+        window = [None if edge is None else float(edge) for edge in job.window]
+        key = digest(RECIPE, await self._hash(clip.source), window, job.max_side, job.audio, length=32)
+        name = f"{key}.clip"
+        pack = self._in_use.get(name) or await self._once(name, self._clip_pack, name, job)
+        self._note(clip.source, pack)
+        assert pack.clip is not None
+        yield Video(
+            base64=FileBlob(pack.pin, 0, pack.payload_size),
+            raw=FileBlob(pack.clip, 0, pack.table["size"]),
+            path=pack.clip.path,
+            digest=key,
+            fps=rule.fps,
+            **pack.table["facts"],
+        )
+
+    async def _hash(self, source: Source) -> str:
+        if source not in self._hashes:
+            self._hashes[source] = await self._once(source, self._read, self._catalogue.hash, source)
+        return self._hashes[source]
+
+    async def _frames_pack(self, name: str, source: Source, key: str) -> Pack:
+        pack: Pack | None = self._in_use.get(name) or await self._read(self._workshop.find, name)
+        if pack is None or key not in pack.table["views"]:
+            made, held = (pack.table["views"], pack.table["images"]) if pack else ((), ())
+            views = sorted(
+                (one for one in self._expected[source] if one.key not in made), key=lambda one: one.key
+            )
+            job = FramesJob(source, tuple(views), frozenset(held))
+            pack = await self._make(source, partial(self._workshop.add_frames, name, job, pack))
+        self._unstarted.discard(source)
+        self._in_use[name] = pack
+        return pack
+
+    async def _clip_pack(self, name: str, job: ClipJob) -> Pack:
+        pack: Pack | None = await self._read(self._workshop.find, name)
+        pack = pack or await self._make(job.source, partial(self._workshop.cut_clip, name, job))
+        self._in_use[name] = pack
+        return pack
+
+    async def _make(self, source: Source, make: Callable[[Runner], Pack]) -> Pack:
+        self.decodes += 1
+        return await asyncio.get_running_loop().run_in_executor(
+            self._decoders, make, partial(self._run, source)
+        )
+
+    def _run(self, source: Source, job: Job, output: Output) -> Table:
+        # A source to a core is cheapest. Only the last few sources spread over the cores left idle.
+        self._unstarted.discard(source)
+        spare = self.workers // (len(self._unstarted) + 1) if isinstance(job, FramesJob) else 1
+        with blaming(source):
+            table = (
+                self._cluster.run(job, output) if self._cluster else job.run(output, min(max(spare, 1), 16))
+            )
+            self._catalogue.check_unchanged(source)
+        return table
+
+    async def _once(self, key: Hashable, work: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """Callers with one key share one piece of work, which outlives any of them that is cancelled."""
+        if key in self._failures:
+            raise VideoError(self._failures[key])
+        if key not in self._under_way or self._under_way[key].done():
+            self._under_way[key] = task = asyncio.ensure_future(work(*arguments))
+            task.add_done_callback(partial(self._settle, key))
+        result: T = await asyncio.shield(self._under_way[key])
+        return result
+
+    def _settle(self, key: Hashable, task: asyncio.Future[Any]) -> None:
+        if self._under_way.get(key) is task:
+            del self._under_way[key]
+        if not task.cancelled() and isinstance(error := task.exception(), VideoError):
+            self._failures[key] = str(error)
+
+    def _read(self, work: Callable[..., Any], *arguments: object) -> asyncio.Future[Any]:
+        return asyncio.get_running_loop().run_in_executor(self._readers, work, *arguments)
+
+    def _note(self, source: Source, pack: Pack) -> None:
+        for warning in pack.table["warnings"]:
+            if (text := about(source, warning)) not in self.warnings:
+                self.warnings.append(text)
+
+    def _close(self) -> None:
+        self._decoders.shutdown(cancel_futures=True)
+        self._readers.shutdown(cancel_futures=True)
+        self._cache.close()
+        close_archives()
+        if self._cluster:
+            self._cluster.disconnect()
+
+
+def _or_error(find: Callable[[Source], T], source: Source) -> T | VideoError:
+    try:
+        return find(source)
+    except VideoError as error:
+        return error
+
+
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,85 @@
+"""The format of a cache entry: base64, then a JSON table, then the table's length and a checksum."""
+
+import struct
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from asynceval.core.errors import VideoError
+from asynceval.media.cache import Pin
+from asynceval.media.jobs import Table
+
+_FOOTER = struct.Struct("<QI")
+# A multiple of three, so that chunks can be turned into base64 one by one.
+_CHUNK = 3 * 2**17
+
+
+@dataclass(frozen=True, slots=True)
+class FileBlob:
+    """A stretch of a cache entry. It keeps the entry on disk, but not open."""
+
+    pin: Pin
+    offset: int
+    size: int
+
+    def read(self, start: int = 0, stop: int | None = None) -> bytes:
+        start, stop, _ = slice(start, stop).indices(self.size)
+        length = max(stop - start, 0)
+        try:
+            with self.pin.path.open("rb", buffering=0) as file:
+                file.seek(self.offset + start)
+                data = file.read(length)
+        except OSError as error:
+            raise VideoError(f"A file of the frame cache cannot be read ({error}); run again.") from None
+        if len(data) < length:
+            raise VideoError("A file of the frame cache was cut short while in use; run again.")
+        return data
+
+
+@dataclass(slots=True, weakref_slot=True)
+class Pack:
+    pin: Pin
+    table: Table
+    payload_size: int
+    clip: Pin | None = None
+    """The MP4 that the payload spells."""
+
+
+def seal(draft: Pin, table: Table) -> Pack:
+    """Ends a draft that holds only its payload."""
+    size = draft.path.stat().st_size
+    text = orjson.dumps(table)
+    footer = _FOOTER.pack(len(text), zlib.crc32(text, checksum(draft.path, size)))
+    with draft.path.open("ab") as file:
+        file.write(text + footer)
+    return Pack(draft, table, size)
+
+
+def read_pack(pin: Pin, *, verify: bool) -> Pack | None:
+    """None if the entry is damaged."""
+    try:
+        with pin.path.open("rb") as file:
+            end = file.seek(-_FOOTER.size, 2)
+            length, expected = _FOOTER.unpack(file.read())
+            if length > end or (verify and checksum(pin.path, end) != expected):
+                return None
+            file.seek(end - length)
+            return Pack(pin, orjson.loads(file.read(length)), end - length)
+    except (OSError, ValueError, struct.error):
+        return None
+
+
+def checksum(path: Path, size: int) -> int:
+    value = 0
+    for chunk in chunks(path, size):
+        value = zlib.crc32(chunk, value)
+    return value
+
+
+def chunks(path: Path, size: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        for at in range(0, size, _CHUNK):
+            yield file.read(min(_CHUNK, size - at))

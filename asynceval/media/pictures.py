@@ -1,0 +1,98 @@
+"""Turns decoded frames into what a player shows: upright, with square pixels, in the right colours."""
+
+import struct
+from typing import Any, Self
+
+import numpy as np
+import simplejpeg
+from av.video.frame import VideoFrame
+from av.video.reformatter import ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
+from av.video.stream import VideoStream
+from numpy.typing import NDArray
+
+from asynceval.core.errors import VideoError
+from asynceval.media.limits import check_pixels
+from asynceval.media.shapes import clip_size, image_size
+
+Pixels = NDArray[Any]
+HDR_CURVES = {ColorTrc.SMPTE2084: "PQ", ColorTrc.ARIB_STD_B67: "HLG"}
+_RESERVED_MATRIX = 3
+_JPEG_MAX_SIDE = 65_500
+
+
+class Canvas:
+    """Every frame of a source is drawn at the size and the angle of its first."""
+
+    def __init__(self, width: int, height: int, pixel_aspect: float = 1.0) -> None:
+        if not width or not height:
+            raise VideoError("its header gives no picture size within the limit on pixels")
+        self._unturned = max(round(width * pixel_aspect), 1), height
+        check_pixels(*self._unturned)
+        self._turn: tuple[bool, int, int] | None = None
+        # A scaler is slow to set up, so each size keeps its own.
+        self._scalers: dict[tuple[int, int], VideoReformatter] = {}
+        self.warnings: list[str] = []
+
+    @classmethod
+    def of(cls, stream: VideoStream) -> Self:
+        return cls(stream.width, stream.height, float(stream.sample_aspect_ratio or 1))
+
+    def size(self, frame: VideoFrame) -> tuple[int, int]:
+        """As displayed. PyAV gives the display matrix only with a frame."""
+        width, height = self._unturned
+        return (height, width) if self._turn_of(frame)[0] else (width, height)
+
+    def is_as_stored(self, frame: VideoFrame) -> bool:
+        return self._turn_of(frame) == (False, 1, 1) and self._unturned == (frame.width, frame.height)
+
+    def jpeg(self, frame: VideoFrame, max_side: int | None, quality: int) -> tuple[bytes, int, int]:
+        width, height = image_size(*self.size(frame), min(max_side or _JPEG_MAX_SIDE, _JPEG_MAX_SIDE))
+        pixels = self._upright(self._scaled(frame, width, height, "bgra").to_ndarray())
+        return simplejpeg.encode_jpeg(pixels, quality, "BGRX", "420"), width, height
+
+    def for_clip(self, frame: VideoFrame, max_side: int | None) -> VideoFrame:
+        """As limited-range BT.601, which is also what a reader that ignores colour tags assumes."""
+        width, height = clip_size(*self.size(frame), max_side)
+        scaled = self._scaled(
+            frame, width, height, "yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
+        )
+        planes = [
+            np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[:, : plane.width]
+            for plane in scaled.planes
+        ]
+        packed = np.concatenate([self._upright(plane).ravel() for plane in planes])
+        return VideoFrame.from_numpy_buffer(packed.reshape(-1, width), "yuv420p")
+
+    def _scaled(self, frame: VideoFrame, width: int, height: int, layout: str, **colours: Any) -> VideoFrame:
+        if self._turn_of(frame)[0]:
+            width, height = height, width
+        if frame.colorspace == _RESERVED_MATRIX:
+            colours["src_colorspace"] = Colorspace.ITU601
+        if (width, height) not in self._scalers:
+            self._scalers[width, height] = VideoReformatter()
+        return self._scalers[width, height].reformat(
+            frame, width, height, layout, interpolation=Interpolation.BICUBIC, threads=1, **colours
+        )
+
+    def _upright(self, pixels: Pixels) -> Pixels:
+        if self._turn is None or self._turn == (False, 1, 1):
+            return pixels
+        swapped, across, down = self._turn
+        return np.ascontiguousarray((pixels.swapaxes(0, 1) if swapped else pixels)[::down, ::across])
+
+    def _turn_of(self, frame: VideoFrame) -> tuple[bool, int, int]:
+        """Whether rows become columns, then the directions across and down."""
+        if self._turn is None:
+            matrix = frame.side_data.get("DISPLAYMATRIX")
+            a, b, c, d = struct.unpack_from("=2i4x2i", bytes(matrix)) if matrix else (1, 0, 0, 1)
+            swapped = abs(b) > abs(a)
+            across, down = (c, b) if swapped else (a, d)
+            self._turn = swapped, -1 if across < 0 else 1, -1 if down < 0 else 1
+            if min(abs(a), abs(b)) > max(abs(a), abs(b)) / 50:
+                self.warnings.append("it is tagged with a slanted rotation; the nearest quarter turn is used")
+            if frame.color_trc in HDR_CURVES:
+                self.warnings.append(
+                    f"it is HDR ({HDR_CURVES[ColorTrc(frame.color_trc)]}) and is not tone-mapped, so the "
+                    "model sees duller colours than a player shows; convert it to SDR to avoid that"
+                )
+        return self._turn

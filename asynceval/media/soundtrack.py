@@ -1,0 +1,90 @@
+"""The sound of a window, to the sample, as AAC."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any
+
+import av
+import numpy as np
+from av.audio.frame import AudioFrame
+from av.audio.resampler import AudioResampler
+from av.audio.stream import AudioStream
+from av.container import InputContainer, OutputContainer
+from av.stream import Disposition
+from numpy.typing import NDArray
+
+RATE = 48_000
+# Audio decoders need a run-up, and containers store sound a little ahead of or behind its picture.
+RUN_UP_SECONDS = 2
+# A smaller difference between a timestamp and the samples counted so far is rounding, not a gap.
+DRIFT_SAMPLES = RATE // 50
+
+
+def encode_sound(
+    source: InputContainer, start: float, length: float, clip: OutputContainer
+) -> Iterator["av.Packet[Any]"] | None:
+    """Adds a track to the clip and returns its packets, if there is sound. `start` is on the file's clock."""
+    streams = [stream for stream in source.streams.audio if stream.codec_context]
+    if not streams:
+        return None
+    stream = max(streams, key=lambda one: bool(one.disposition & Disposition.default))
+    channels = 1 if stream.channels == 1 else 2
+    layout = "mono" if channels == 1 else "stereo"
+    track = clip.add_stream("aac", RATE, layout=layout)
+    track.bit_rate = 64_000 * channels
+
+    def packets() -> Iterator["av.Packet[Any]"]:
+        written = 0
+        for samples in _fill(_decode(source, stream, start, layout), round(length * RATE), channels):
+            frame = AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout)
+            frame.sample_rate, frame.time_base, frame.pts = RATE, Fraction(1, RATE), written
+            written += frame.samples
+            yield from track.encode(frame)
+        yield from track.encode(None)
+
+    return packets()
+
+
+def _decode(
+    source: InputContainer, stream: AudioStream, start: float, layout: str
+) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Blocks of samples, each with its place relative to `start`."""
+    if start - RUN_UP_SECONDS > (source.start_time or 0) / av.time_base:
+        with suppress(av.FFmpegError):  # Reading from the top is only slower.
+            source.seek(round((start - RUN_UP_SECONDS) * av.time_base))
+    resampler, setup, place = AudioResampler(), None, 0
+    for packet in source.demux(stream):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            continue
+        for frame in frames:
+            if setup != (setup := (frame.format.name, frame.layout.name, frame.sample_rate)):
+                resampler = AudioResampler("fltp", layout, RATE)
+            for block in resampler.resample(frame):
+                if block.time is not None:
+                    place = round((block.time - start) * RATE)
+                yield place, block.to_ndarray()
+                place += block.samples
+
+
+def _fill(blocks: Iterator[tuple[int, NDArray[Any]]], total: int, channels: int) -> Iterator[NDArray[Any]]:
+    """Exactly `total` samples from place 0, with silence wherever the source has none."""
+
+    def silence(count: int) -> Iterator[NDArray[Any]]:
+        return (np.zeros((channels, min(RATE, count - at)), np.float32) for at in range(0, count, RATE))
+
+    done = 0
+    for place, samples in blocks:
+        if done and abs(place - done) < DRIFT_SAMPLES:
+            place = done
+        yield from silence(min(place, total) - done)
+        done = max(done, min(place, total))
+        if done == total:
+            return
+        samples = samples[:, done - place : total - place]
+        if samples.size:
+            yield samples
+            done += samples.shape[1]
+    yield from silence(total - done)
