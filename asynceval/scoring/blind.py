@@ -1,0 +1,64 @@
+"""Which questions a model answers without the video, and the score that is left without them."""
+
+from asynceval.core.errors import UsageError
+from asynceval.core.question import Question
+from asynceval.core.results import RunResults
+from asynceval.core.text import counted
+from asynceval.scoring.metrics import headline
+from asynceval.scoring.pairing import Pairing, chance_of_guessing, scored_questions
+from asynceval.scoring.scorecard import own_pass_mark
+from asynceval.scoring.shapes import BlindCheck
+from asynceval.scoring.table import Table
+
+
+def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) -> BlindCheck:
+    manifest, trials = blind_run.manifest, blind_run.invocation["trials"]
+    # Imported replies have no settings, and may well have been made without video.
+    if manifest["settings"].get("ablation", "no-video") != "no-video":
+        raise UsageError(
+            f"The run in {blind_run.path} saw the videos. Give one made with --ablation no-video."
+        )
+    pass_mark = own_pass_mark(blind_run)
+    checked = list(scored_questions(blind_run).values())
+    answerable = [own[0].question for own in checked if all(result.correct(pass_mark) for result in own)]
+    population = blind_run.invocation["population"]["units"]
+    table = Table([result for own in checked for result in own], pass_mark, population)
+    check: BlindCheck = {
+        "title": manifest["layout"]["title"],
+        "label": manifest["label"],
+        "simulated": manifest["simulated"],
+        "trials": trials,
+        "questions": len(checked),
+        "blind_accuracy": table.estimate(table.right),
+        "answerable": [
+            {"id": question.id, "text": question.text, "answer": gold_answer(question)}
+            for question in sorted(answerable, key=lambda question: question.id)
+        ],
+        "expected_by_chance": chance_of_guessing([own[0].question for own in checked], trials),
+        "sighted_label": None,
+        "sighted": None,
+        "sighted_without": None,
+        "notes": [],
+    }
+    if unchecked := len(blind_run.results) // trials - len(checked):
+        check["notes"].append(
+            f"Not checked, for want of scored blind trials: {counted(unchecked, 'question')}."
+        )
+    if trials == 1:
+        check["notes"].append("With one trial, a lucky guess looks like knowledge. Use --trials 3 or more.")
+    if sighted_run is not None and checked:
+        pairing = Pairing([sighted_run, blind_run])
+        sighted, layout = pairing.tables[0], sighted_run.manifest["layout"]
+        check["sighted_label"] = sighted_run.manifest["label"]
+        check["sighted"] = headline(sighted, layout)
+        sighted.drop({question.id for question in answerable})
+        check["sighted_without"] = headline(sighted, layout)
+        if any(pairing.left_out):
+            shared = counted(len(pairing.questions), "question")
+            check["notes"].append(f"The scores with video are on the {shared} that both runs scored.")
+    return check
+
+
+def gold_answer(question: Question) -> str:
+    text = (question.options or {}).get(question.answer)
+    return question.answer if text is None else f"{question.answer}. {text}"

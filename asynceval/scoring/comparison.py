@@ -1,0 +1,158 @@
+"""Several runs side by side: a ranking of models, and the drops under ablations."""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from asynceval.core.errors import UsageError
+from asynceval.core.layout import Breakdown
+from asynceval.core.results import PassMark, RunResults
+from asynceval.scoring import metrics
+from asynceval.scoring.intervals import holm
+from asynceval.scoring.pairing import Pairing, chance_of_guessing, count_missing
+from asynceval.scoring.scorecard import own_pass_mark
+from asynceval.scoring.shapes import (
+    AblationCell,
+    AblationRow,
+    AblationTable,
+    Comparison,
+    Pair,
+    RankedRun,
+    SettingDifference,
+)
+from asynceval.scoring.student import ALPHA
+
+
+def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) -> Comparison:
+    """Without a `pass_mark`, each run is read at its own."""
+    if len(runs) < 2:
+        raise UsageError("A comparison needs at least two runs. To see one, use `asynceval score`.")
+    pairing = Pairing(runs, pass_mark)
+    accuracies = [int(table.right.sum()) / len(table.right) for table in pairing.tables]
+    order = sorted(range(len(runs)), key=lambda index: -accuracies[index])
+    pairs = _pairs(pairing, order)
+    ranked: list[RankedRun] = []
+    for index in order:
+        run, table, label = runs[index], pairing.tables[index], pairing.labels[index]
+        ties = [(pair["first"], pair["second"]) for pair in pairs if not pair["distinguishable"]]
+        ranked.append(
+            {
+                "rank": 1 + sum(accuracy > accuracies[index] for accuracy in accuracies),
+                "label": label,
+                "model": run.manifest["model"],
+                "path": str(run.path),
+                "simulated": run.manifest["simulated"],
+                "complete": not count_missing(run),
+                "metrics": metrics.headline(table, run.manifest["layout"]),
+                "left_out": pairing.left_out[index],
+                "latency": metrics.latency(table),
+                "cost_per_1000_questions": metrics.cost_per_1000(table, run),
+                "tied_with": [other for tie in ties if label in tie for other in tie if other != label],
+            }
+        )
+    return {
+        "title": runs[0].manifest["layout"]["title"],
+        "questions": len(pairing.questions),
+        "clusters": pairing.cluster_count,
+        "runs": ranked,
+        "pairs": pairs,
+        "differing_settings": _differing_settings(pairing, pass_mark),
+        "notes": list(pairing.notes()),
+    }
+
+
+def _pairs(pairing: Pairing, order: list[int]) -> list[Pair]:
+    matches = list(combinations(order, 2))
+    differences = [pairing.difference(first, second) for first, second in matches]
+    adjusted = holm([1.0 if gap["p_value"] is None else gap["p_value"] for gap in differences])
+    return [
+        {
+            "first": pairing.labels[first],
+            "second": pairing.labels[second],
+            "difference": difference,
+            "p_adjusted": p_adjusted,
+            "distinguishable": p_adjusted < ALPHA,
+            "only_first": int((pairing.scores[first] > pairing.scores[second]).sum()),
+            "only_second": int((pairing.scores[first] < pairing.scores[second]).sum()),
+        }
+        for (first, second), difference, p_adjusted in zip(matches, differences, adjusted, strict=True)
+    ]
+
+
+def _differing_settings(pairing: Pairing, pass_mark: PassMark | None = None) -> list[SettingDifference]:
+    settings = [_settings(run, pass_mark) for run in pairing.runs]
+    differing = {
+        name: [own.get(name) for own in settings]
+        for name in dict.fromkeys(name for own in settings for name in own)
+        if any(own.get(name) != settings[0].get(name) for own in settings)
+    }
+    if "judge" in differing:
+        differing.pop("judge_settings_and_prompts", None)
+    return [
+        {"name": name, "values": dict(zip(pairing.labels, values, strict=True))}
+        for name, values in differing.items()
+    ]
+
+
+def _settings(run: RunResults, pass_mark: PassMark | None) -> dict[str, Any]:
+    """All that could move a score, besides the model."""
+    return {
+        "task": run.manifest["task"],
+        "dataset_fingerprint": run.manifest["dataset"]["fingerprint"],
+        "dataset_revision": run.manifest["dataset"]["revision"],
+        **{name: value for name, value in run.manifest["settings"].items() if name != "model"},
+        "max_output_tokens": run.invocation["max_output_tokens"],
+        "trials": run.invocation["trials"],
+        "seed": run.invocation["seed"],
+        "judge": run.grading["judge"],
+        "judge_settings_and_prompts": run.grading["grader"],
+        "extraction": run.grading["extraction"],
+        "pass_mark": str(pass_mark or own_pass_mark(run)),
+        "asynceval_version": run.invocation["version"],
+    }
+
+
+def ablation_drops(runs: Sequence[RunResults]) -> AblationTable:
+    """The first run is the baseline. Drops are broken down as the paper's main table is."""
+    if len(runs) < 2:
+        raise UsageError("Ablation drops need a baseline run and at least one other.")
+    pairing = Pairing(runs, own_pass_mark(runs[0]))
+    layout = runs[0].manifest["layout"]
+    none: Breakdown = {"tag": "", "title": ""}
+    breakdown = next(iter(layout["breakdowns"]), none)
+    rows, slices, columns = metrics.slice_by(pairing.questions, breakdown)
+    lines: list[AblationRow] = []
+    for index, (run, table) in enumerate(zip(runs, pairing.tables, strict=True)):
+        # A table has a row for each trial, where the pairing has one for each question.
+        trials = len(table.results) // len(pairing.questions)
+        trial_rows = (rows[:, None] * trials + np.arange(trials)).ravel()
+        accuracies = table.estimates(table.right[trial_rows], trial_rows, slices.repeat(trials), len(columns))
+        drops = pairing.differences(0, index, rows, slices, len(columns))
+        cells: list[AblationCell] = [
+            {"accuracy": accuracy, "drop": drop if index else None}
+            for accuracy, drop in zip(accuracies, drops, strict=True)
+        ]
+        overall: AblationCell = {
+            "accuracy": table.estimate(table.right),
+            "drop": pairing.difference(0, index) if index else None,
+        }
+        ablation = run.manifest["settings"].get("ablation")
+        lines.append(
+            {"label": pairing.labels[index], "ablation": ablation, "overall": overall, "cells": cells}
+        )
+    guessed = chance_of_guessing(pairing.questions)
+    notes = list(pairing.notes())
+    if len({run.manifest["model"] for run in runs}) > 1:
+        notes.append("The runs are of different models, so the drops are not the ablations' alone.")
+    return {
+        "title": layout["title"],
+        "simulated": any(run.manifest["simulated"] for run in runs),
+        "questions": len(pairing.questions),
+        "chance": None if guessed is None else 100 * guessed / len(pairing.questions),
+        "breakdown": breakdown["title"] if columns else None,
+        "columns": columns,
+        "rows": lines,
+        "notes": notes,
+    }

@@ -1,0 +1,93 @@
+"""95% intervals for results that come in clusters. docs/statistics.md explains and tests them."""
+
+import math
+from typing import NamedTuple
+
+from asynceval.scoring.shapes import Difference
+from asynceval.scoring.student import Z, critical_value, p_value
+
+
+class Tally(NamedTuple):
+    """Sums over clusters, each with a `total` (such as its right answers) out of a `size`."""
+
+    total: float = 0
+    size: float = 0
+    total_squared: float = 0
+    total_by_size: float = 0
+    size_squared: float = 0
+
+    def plus(self, total: float, size: float, weight: float = 1) -> "Tally":
+        """With one more cluster, or `weight` of them."""
+        terms = (total, size, total * total, total * size, size * size)
+        return Tally(*(held + weight * term for held, term in zip(self, terms, strict=True)))
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.size
+
+    @property
+    def clusters(self) -> float:
+        """The number of equal clusters that would carry as much information (Kish)."""
+        return self.size**2 / self.size_squared
+
+    @property
+    def variance(self) -> float:
+        """Of the mean, from the spread between clusters. It needs more than one."""
+        spread = self.total_squared - 2 * self.mean * self.total_by_size + self.mean**2 * self.size_squared
+        return max(spread, 0) / (self.size**2 - self.size_squared)
+
+
+def share_interval(tally: Tally, sampled: float = 0) -> tuple[float, float]:
+    """In percent. `sampled` is the fraction of a finite population that the clusters make up."""
+    return wilson(tally.mean, _effective_size(tally), sampled)
+
+
+def wilson(share: float, n: float, sampled: float = 0) -> tuple[float, float]:
+    pull = Z * Z * (1 - sampled) / n
+    centre = (share + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * share * (1 - share) + pull * pull / 4) / (1 + pull)
+    # The bounds only absorb rounding error, so that 0% and 100% lie inside their intervals.
+    return 100 * max(min(centre - reach, share), 0.0), 100 * min(max(centre + reach, share), 1.0)
+
+
+def _effective_size(tally: Tally) -> float:
+    """How many independent results the tally is worth: at least its clusters, at most its size."""
+    if tally.size_squared in (tally.size, tally.size**2) or tally.total in (0, tally.size):
+        # Lone results need no correction. One cluster, 0% or 100% cannot show how alike a cluster's
+        # results are, so take them to be wholly alike.
+        return tally.clusters
+    independent = tally.mean * (1 - tally.mean) / tally.size
+    doubt = (critical_value(tally.clusters - 1) / Z) ** 2
+    inflation = max(tally.variance / independent, _LEAST_INFLATION) * doubt
+    return min(max(tally.size / inflation, tally.clusters), tally.size)
+
+
+_LEAST_INFLATION = 0.5
+
+
+def paired_difference(tally: Tally) -> Difference:
+    """From per-question differences between -1 and 1. The interval excludes 0 exactly when p < 0.05."""
+    if not tally.size:
+        return {"value": None, "low": None, "high": None, "p_value": None, "n": 0}
+    # Half a question won by each side (Agresti and Min) keeps the width from collapsing when runs agree.
+    padded = tally.plus(1, 1, weight=0.5).plus(-1, 1, weight=0.5)
+    error = math.sqrt(padded.variance)
+    freedom = tally.clusters - 1
+    reach = critical_value(freedom) * error
+    return {
+        "value": 100 * tally.mean,
+        "low": 100 * max(min(padded.mean - reach, tally.mean), -1.0),
+        "high": 100 * min(max(padded.mean + reach, tally.mean), 1.0),
+        "p_value": p_value(padded.mean / error, freedom),
+        "n": round(tally.size),
+    }
+
+
+def holm(p_values: list[float]) -> list[float]:
+    """Adjusted so that the chance of any false finding among them all stays within the level."""
+    adjusted = list(p_values)
+    highest = 0.0
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min((len(p_values) - rank) * p_values[index], 1.0))
+        adjusted[index] = highest
+    return adjusted
