@@ -1,0 +1,71 @@
+"""The pools of one invocation, and what they share: connections, quotas, uploads and secrets."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self
+
+from asynceval.core.digest import digest
+from asynceval.core.paths import cache_root
+from asynceval.core.settings import Endpoint
+from asynceval.core.text import printable
+from asynceval.pool.account import Account
+from asynceval.pool.member import Member
+from asynceval.pool.network import allow_many_sockets
+from asynceval.pool.pool import Pool
+from asynceval.pool.redaction import Redactor
+from asynceval.pool.transport import Transport
+from asynceval.pool.uploads import Uploads
+from asynceval.providers.base import Provider
+
+
+class Pools:
+    def __init__(
+        self, cache_dir: Path | None, notify: Callable[[str], None], environ: Mapping[str, str] = os.environ
+    ) -> None:
+        self._state = cache_root(cache_dir) / "state"
+        self._show = notify
+        self._environ = environ
+        self._redactor = Redactor()
+        self._pools: dict[Provider, Pool] = {}
+        self._accounts: dict[str, Account] = {}
+        self._uploads: dict[str, Uploads] = {}
+
+    async def __aenter__(self) -> Self:
+        allow_many_sockets()
+        self._transport = Transport(self._environ, self._redactor)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            for pool in self._pools.values():
+                await pool.close()
+        finally:
+            await self._transport.close()
+
+    def pool(self, provider: Provider) -> Pool:
+        """One for each provider object. Raises UsageError for a missing key or an unusable proxy."""
+        if provider not in self._pools:
+            for value in provider.model.headers.values():
+                self._redactor.add_header(value)
+            members = [self._member(provider, endpoint) for endpoint in provider.model.members]
+            self._pools[provider] = Pool(provider, members, self._transport, self._redactor, self._notify)
+        return self._pools[provider]
+
+    def _member(self, provider: Provider, endpoint: Endpoint) -> Member:
+        access = provider.access(endpoint, self._environ)
+        self._redactor.add(access.key)
+        self._redactor.add_url(access.base_url)
+        self._transport.route(access.base_url)
+        key_id = digest(access.base_url, access.key)
+        if key_id not in self._uploads:
+            self._uploads[key_id] = Uploads(self._state / "uploads" / key_id, self._notify)
+        account_id = digest(endpoint.account or (key_id, provider.model.model_id))
+        if account_id not in self._accounts:
+            self._accounts[account_id] = Account(self._state / "daily" / account_id)
+        account, zone = self._accounts[account_id], provider.quota_rules.day_zone
+        account.join(endpoint, zone)
+        return Member(provider.model, endpoint, access, account, self._uploads[key_id], zone, self._notify)
+
+    def _notify(self, message: str) -> None:
+        self._show(printable(self._redactor.message(message)))

@@ -1,0 +1,156 @@
+"""When the next request fits an account's per-minute quota. Pure: every method takes the time."""
+
+import math
+import random
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+from asynceval.core.settings import Endpoint
+from asynceval.pool.learning import LearntPace
+from asynceval.providers.base import Dimension, QuotaReading
+
+Cost = tuple[float, float, float]
+"""Requests, input tokens and output tokens."""
+DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
+WINDOW = 60.25
+"""A minute, and a margin because the provider's clock starts when a request arrives."""
+PACE = (0.992, 1.0, 1.0)
+CATCH_UP = (0.1, 1.0, 1.0)
+"""Seconds of unused pace that may be made up for."""
+UNLIMITED_LOG = 2048
+"""Until a limit is known, only this many charges are kept, in case headers or a 429 reveal one."""
+LONGEST_BLIND_PAUSE = 8.0
+
+
+@dataclass(slots=True)
+class Charge:
+    time: float
+    cost: Cost
+    in_window: bool = True
+    rejected: bool = False
+
+
+class Quota:
+    """Spaces requests evenly, and keeps every sliding minute within the limits.
+
+    That satisfies token buckets, fixed windows and sliding windows alike, so the kind need not be known.
+    """
+
+    def __init__(self) -> None:
+        self.limits: dict[int, float] = {}
+        """By index into DIMENSIONS: the lower of what was given and what headers report."""
+        self.resume_at = -math.inf
+        self._given = [math.inf] * 3
+        self._reported = [math.inf] * 3
+        self._log: deque[Charge] = deque()
+        self._used = [0.0] * 3
+        self._due = [-math.inf] * 3
+        self._learnt = LearntPace()
+        self._paused_at = -math.inf
+        self._sent_since_pause = 0
+        self._pauses = 0
+        self._limited_since = 0.0
+
+    @property
+    def rpm(self) -> float | None:
+        return self.limits.get(0)
+
+    def give(self, endpoint: Endpoint) -> None:
+        for index, limit in enumerate((endpoint.rpm, endpoint.tpm, endpoint.output_tpm)):
+            self._given[index] = min(self._given[index], limit or math.inf)
+            self._update_limit(index)
+
+    def observe(self, readings: Iterable[QuotaReading]) -> None:
+        lowest: dict[int, float] = {}
+        for reading in readings:
+            if reading.limit > 0:
+                index = DIMENSIONS.index(reading.dimension)
+                lowest[index] = min(reading.limit, lowest.get(index, math.inf))
+        for index, limit in lowest.items():
+            self._reported[index] = limit
+            self._update_limit(index)
+
+    def _update_limit(self, index: int) -> None:
+        limit = min(self._given[index], self._reported[index])
+        if limit < math.inf:
+            self.limits[index] = limit
+
+    def delay(self, cost: Cost, now: float) -> float:
+        """Seconds until a request of this cost may go; zero or less means now."""
+        ready = max(self.resume_at, now + self._learnt.delay(now))
+        for index, limit in self.limits.items():
+            ready = max(ready, self._due[index], self._room_at(index, cost[index], limit))
+        return ready - now
+
+    def _room_at(self, index: int, amount: float, limit: float) -> float:
+        """A request larger than the whole limit waits for an empty window, and the provider decides."""
+        excess = self._used[index] + amount - limit
+        time = -math.inf
+        for charge in self._log:
+            if excess <= 1e-6:
+                break
+            if charge.cost[index]:
+                excess -= charge.cost[index]
+                time = charge.time + WINDOW
+        return time
+
+    def charge(self, cost: Cost, now: float) -> Charge:
+        log = self._log
+        while log and (log[0].time + WINDOW <= now or (not self.limits and len(log) >= UNLIMITED_LOG)):
+            expired = log.popleft()
+            expired.in_window = False
+            self._count(expired.cost, -1)
+        charge = Charge(now, cost)
+        log.append(charge)
+        self._count(cost, 1)
+        for index in self.limits:
+            self._due[index] = max(self._due[index], now - CATCH_UP[index]) + self._seconds(
+                index, cost[index]
+            )
+        self._learnt.sent(cost[1], now)
+        self._sent_since_pause += 1
+        return charge
+
+    def settle(self, charge: Charge, cost: Cost) -> None:
+        """Replace an estimate with what the provider counted."""
+        if charge.in_window:
+            self._count(charge.cost, -1)
+            self._count(cost, 1)
+        for index in self.limits:
+            self._due[index] += self._seconds(index, cost[index] - charge.cost[index])
+        charge.cost = cost
+
+    def accepted(self, charge: Charge) -> None:
+        if charge.time > self._paused_at:
+            self._pauses = 0
+
+    def rejected(self, charge: Charge, hint: float | None, now: float) -> float:
+        """Pause after a 429. Returns for how long nothing will have been accepted when the pause ends."""
+        tokens = charge.cost[1]
+        charge.rejected = True
+        self.settle(charge, (1, 0, 0))
+        if charge.time > self._paused_at:
+            # Slow replies may be yet to come, but a request that has not been refused was accepted.
+            if self._pauses == 0 or self._sent_since_pause > 1:
+                self._pauses, self._limited_since = 0, now
+            self._pauses += 1
+            self._paused_at, self._sent_since_pause = now, 0
+        else:
+            self._sent_since_pause -= 1
+        blind = min(LONGEST_BLIND_PAUSE, 0.25 * 2 ** min(self._pauses - 1, 8))
+        pause = blind if hint is None else max(hint, blind / 8)
+        self.resume_at = max(self.resume_at, now + pause + random.uniform(0.005, 0.03))
+        times = [each.time for each in self._log if not each.rejected and each.time > now - WINDOW]
+        self._learnt.rejected(tokens, now, self.resume_at, (len(times), times[0] if times else now))
+        return self.resume_at - self._limited_since
+
+    def _seconds(self, index: int, amount: float) -> float:
+        return 60 * amount / (self.limits[index] * PACE[index])
+
+    def _count(self, cost: Cost, sign: int) -> None:
+        used = self._used
+        used[0] += sign * cost[0]
+        used[1] += sign * cost[1]
+        used[2] += sign * cost[2]

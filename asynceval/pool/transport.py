@@ -1,0 +1,173 @@
+"""One HTTP exchange, with every way in which it can break turned into a Failure."""
+
+import asyncio
+import ssl
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from urllib.parse import urljoin, urlsplit
+
+import aiohttp
+
+from asynceval.core.reply import Action, Cause, Failure
+from asynceval.core.version import __version__
+from asynceval.pool.body import BodyStream
+from asynceval.pool.network import proxy_for, trusted_authorities
+from asynceval.pool.redaction import Redactor, public_url
+from asynceval.providers.base import HttpRequest, HttpResponse
+
+CONNECT_SECONDS = 8
+REPLY_BYTES = 32 * 2**20
+DOWNLOAD_BYTES = 1024 * 2**20
+ERROR_PAGE_BYTES = 2**20
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    origin: str
+    proxy: str | None
+    tls: ssl.SSLContext | bool
+
+    def __str__(self) -> str:
+        through = f" through the proxy {public_url(self.proxy)}" if self.proxy else ""
+        return public_url(self.origin) + through
+
+
+class Transport:
+    def __init__(self, environ: Mapping[str, str], redactor: Redactor) -> None:
+        self._environ = environ
+        self._redactor = redactor
+        self._routes: dict[str, Route] = {}
+        self._session = aiohttp.ClientSession(
+            # Servers often drop a connection idle for 5 s, which would break a request sent just then.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ttl_dns_cache=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers={"User-Agent": f"asynceval/{__version__}"},
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    @cached_property
+    def _authorities(self) -> ssl.SSLContext:
+        return trusted_authorities(self._environ)
+
+    def route(self, url: str) -> Route:
+        """Raises UsageError for a proxy or certificate variable that cannot be used."""
+        parts = urlsplit(url)
+        origin = f"{parts.scheme}://{parts.netloc}"
+        if origin not in self._routes:
+            proxy = proxy_for(origin, self._environ)
+            self._redactor.add_url(proxy or "")
+            tls = self._authorities if parts.scheme == "https" else True
+            self._routes[origin] = Route(origin, proxy, tls)
+        return self._routes[origin]
+
+    async def exchange(
+        self,
+        request: HttpRequest,
+        seconds: float,
+        *,
+        max_bytes: int = REPLY_BYTES,
+        on_sent: Callable[[], None] | None = None,
+    ) -> HttpResponse | Failure:
+        """`on_sent` is called once a streamed body has left. Raises VideoError if its bytes are gone."""
+        route = self.route(request.url)
+        headers = request.headers
+        stream = None
+        texts = [piece for piece in request.body if isinstance(piece, bytes)]
+        if len(texts) < len(request.body) or sum(map(len, texts)) > 2**20:
+            stream = BodyStream(request.body, on_sent)
+            headers = {**headers, "Content-Length": str(stream.size)}
+        try:
+            async with (
+                asyncio.timeout(seconds),
+                self._session.request(
+                    request.method,
+                    request.url,
+                    headers=headers,
+                    data=stream.chunks() if stream else b"".join(texts) or None,
+                    allow_redirects=False,
+                    proxy=route.proxy,
+                    ssl=route.tls,
+                    timeout=aiohttp.ClientTimeout(connect=min(CONNECT_SECONDS, seconds * 0.9)),
+                ) as response,
+            ):
+                if response.status in REDIRECTS:
+                    return _redirected(response, route)
+                if response.status < 400:
+                    return await _read_reply(response, max_bytes)
+                page = await _read_error_page(response, seconds)
+                return HttpResponse(response.status, response.headers, self._redactor.body(page))
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            if stream and stream.error:
+                raise stream.error from None
+            failure = _fault(error, route, seconds)
+            return replace(failure, maybe_billed=False) if stream and not stream.delivered else failure
+
+
+async def _read_reply(response: aiohttp.ClientResponse, max_bytes: int) -> HttpResponse | Failure:
+    chunks: list[bytes] = []
+    size = 0
+    while max(size, response.content_length or 0) <= max_bytes:
+        if response.content.at_eof():
+            return HttpResponse(response.status, response.headers, b"".join(chunks))
+        chunks.append(await response.content.readany())
+        size += len(chunks[-1])
+    response.close()
+    message = (
+        f"The reply is over the limit of {max_bytes // 2**20} MB. Check that the address is a model API."
+    )
+    return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=message, maybe_billed=True)
+
+
+async def _read_error_page(response: aiohttp.ClientResponse, seconds: float) -> bytes:
+    """As much as arrives promptly: the status already says that the request was not served."""
+    page = b""
+    try:
+        async with asyncio.timeout(min(CONNECT_SECONDS, seconds / 2)):
+            while len(page) < ERROR_PAGE_BYTES and not response.content.at_eof():
+                page += await response.content.readany()
+    except (aiohttp.ClientError, OSError):
+        response.close()
+    return page
+
+
+def _redirected(response: aiohttp.ClientResponse, route: Route) -> Failure:
+    target = public_url(urljoin(route.origin, response.headers.get("location", "")))[:200]
+    message = (
+        f"{route} redirects to {target}. Redirects are not followed, so that a key goes nowhere else. "
+        "If you trust that address, give it as the base URL."
+    )
+    return Failure(action=Action.STOP, cause=Cause.REQUEST, message=message, status=response.status)
+
+
+def _fault(error: Exception, route: Route, seconds: float) -> Failure:
+    action, cause, maybe_billed = Action.RETRY, Cause.NETWORK, False
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            action = Action.STOP
+            message = (
+                f"The certificate of {route} is not trusted ({error.certificate_error}). "
+                "If a private authority signed it, set SSL_CERT_FILE to that authority's PEM file."
+            )
+        case aiohttp.ClientHttpProxyError():
+            action = Action.RETRY if error.status >= 500 else Action.STOP
+            message = f"Cannot reach {route}: HTTP {error.status}. Check HTTPS_PROXY and NO_PROXY."
+        case aiohttp.ClientConnectorError():
+            message = f"Cannot connect to {route}: {error.os_error}."
+        case aiohttp.ConnectionTimeoutError():
+            message = f"Cannot connect to {route}: it does not answer."
+        case TimeoutError():
+            cause, maybe_billed = Cause.TIMEOUT, True
+            message = f"No whole reply from {route} within {seconds:g} s (the `timeout` setting)."
+        case ValueError():
+            action, cause = Action.STOP, Cause.REQUEST
+            message = f"A request to {route} cannot be sent: {error}. Check the key, headers and base URL."
+        case _:
+            maybe_billed = True
+            # The text of a response error quotes the URL, which for an upload is itself a credential.
+            detail = error.message if isinstance(error, aiohttp.ClientResponseError) else type(error).__name__
+            message = f"The connection to {route} broke before the reply was whole ({detail})."
+    return Failure(action=action, cause=cause, message=message, maybe_billed=maybe_billed)

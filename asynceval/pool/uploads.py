@@ -1,0 +1,161 @@
+"""Videos in a provider's file store: uploaded once, remembered across restarts, and only ours deleted."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import orjson
+
+from asynceval.core.digest import digest
+from asynceval.core.paths import replace_file
+from asynceval.core.reply import Action, Cause, Failure
+from asynceval.core.request import Request, Video
+from asynceval.providers.base import Access, FileApi, ProviderError, RemoteFile, Send
+
+UPLOADS_AT_ONCE = 4
+LONGEST_POLL = 5.0
+EXPIRY_MARGIN = 900.0
+
+
+@dataclass(frozen=True, slots=True)
+class Handle:
+    name: str
+    uri: str
+    use_until: float | None
+
+    def expired(self, now: float) -> bool:
+        return self.use_until is not None and now >= self.use_until
+
+
+@dataclass(frozen=True, slots=True)
+class FileClient:
+    """What a pool lends for talking to the file store."""
+
+    api: FileApi
+    send: Send
+    access: Access
+    sleep: Callable[[float], Awaitable[None]]
+    """Raises Halted when the run winds down."""
+    processing_seconds: float
+
+
+class Uploads:
+    """The files of one key. Each has a handle on disk, so processes need no lock between them."""
+
+    def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
+        self._folder = folder
+        self._notify = notify
+        self._handles: dict[Path, Handle] = {}
+        self._active: set[str] = set()
+        self._unusable: dict[Path, Failure] = {}
+        self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._slots = asyncio.Semaphore(UPLOADS_AT_ONCE)
+
+    def holds(self, request: Request) -> bool:
+        paths = [self._path(part) for part in request.parts if isinstance(part, Video)]
+        return all(path in self._locks or path.exists() for path in paths)
+
+    async def attach(self, request: Request, client: FileClient) -> Request:
+        """The request, referring to its videos' active uploads. Raises ProviderError."""
+        parts = [
+            replace(part, uri=await self._uri(part, client)) if isinstance(part, Video) else part
+            for part in request.parts
+        ]
+        return replace(request, parts=parts)
+
+    def doubt(self, request: Request) -> None:
+        """The provider could not use one of these files, so look each up before its next use."""
+        self._active -= {part.uri for part in request.parts if isinstance(part, Video)}
+
+    async def delete_all(self, client: FileClient) -> None:
+        """Raises ProviderError; the handles of files that are left stay for next time."""
+        for path in {*self._handles, *self._folder.glob("*.json")}:
+            if handle := self._handle(path):
+                await self._delete(path, handle, client)
+
+    async def _uri(self, video: Video, client: FileClient) -> str:
+        path = self._path(video)
+        async with self._locks[path]:
+            if path in self._unusable:
+                raise ProviderError(self._unusable[path])
+            handle = self._handle(path)
+            if handle and handle.expired(time.time()):
+                handle = None
+            if handle and handle.uri in self._active:
+                return handle.uri
+            file = await self._look_up(handle.name, client) if handle else None
+            if handle is None or file is None:
+                async with self._slots:
+                    await client.sleep(0)
+                    file = await client.api.upload(client.send, client.access, video)
+                handle = self._remember(path, file)
+            if problem := await self._processing_problem(file, client):
+                self._unusable[path] = Failure(action=Action.FAIL, cause=Cause.VIDEO, message=problem)
+                with suppress(ProviderError):
+                    await self._delete(path, handle, client)
+                raise ProviderError(self._unusable[path])
+            self._active.add(handle.uri)
+            return handle.uri
+
+    async def _processing_problem(self, file: RemoteFile, client: FileClient) -> str | None:
+        clock = asyncio.get_running_loop().time
+        deadline, pause = clock() + client.processing_seconds, 0.1
+        while file.state == "processing":
+            if clock() >= deadline:
+                return (
+                    f"The provider was still processing the video after {client.processing_seconds:g} s "
+                    "(the `timeout` setting)."
+                )
+            await client.sleep(min(pause, deadline - clock()))
+            pause = min(LONGEST_POLL, pause * 2)
+            file = await client.api.look_up(client.send, client.access, file.name)
+        if file.state == "failed":
+            return f"The provider could not process the video: {file.error or 'it gave no reason'}"
+        return None
+
+    async def _look_up(self, name: str, client: FileClient) -> RemoteFile | None:
+        try:
+            return await client.api.look_up(client.send, client.access, name)
+        except ProviderError as error:
+            if not _gone(error.failure):
+                raise
+        return None
+
+    async def _delete(self, path: Path, handle: Handle, client: FileClient) -> None:
+        try:
+            await client.api.delete(client.send, client.access, handle.name)
+        except ProviderError as error:
+            if not _gone(error.failure):
+                raise
+        self._handles.pop(path, None)
+        with suppress(OSError):
+            path.unlink()
+
+    def _path(self, video: Video) -> Path:
+        return self._folder / f"{digest(video.digest)}.json"
+
+    def _handle(self, path: Path) -> Handle | None:
+        if path not in self._handles:
+            with suppress(OSError, ValueError, TypeError):
+                saved = Handle(**orjson.loads(path.read_bytes()))
+                until = None if saved.use_until is None else float(saved.use_until)
+                self._handles[path] = Handle(str(saved.name), str(saved.uri), until)
+        return self._handles.get(path)
+
+    def _remember(self, path: Path, file: RemoteFile) -> Handle:
+        use_until = file.expires and file.expires - min(EXPIRY_MARGIN, (file.expires - time.time()) / 10)
+        self._handles[path] = handle = Handle(file.name, file.uri, use_until)
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            replace_file(path, [orjson.dumps(handle)], sync=False)
+        except OSError as error:
+            self._notify(f"Cannot write to {self._folder} ({error.strerror}): a restart will upload again.")
+        return handle
+
+
+def _gone(failure: Failure) -> bool:
+    return failure.cause is Cause.FILE_GONE or failure.status == 404
