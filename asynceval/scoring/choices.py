@@ -1,8 +1,8 @@
 """Which option a reply picks, where that is beyond doubt. Anything else is left to the judge.
 
-A reply *states* a letter by opening or closing with it, or in words such as "the answer is C". All of
-its statements must agree, unless it ends by declaring its answer. Every pattern looks at a bounded
-stretch of text, so the time taken is linear in the reply's length.
+A reply *states* a letter by opening or closing with it, or in words such as "the answer is C". Its
+statements must agree (docs/grading.md). Each is read from a bounded stretch of text, so the time taken
+is linear in the reply's length.
 """
 
 import re
@@ -10,55 +10,62 @@ from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from asynceval.scoring.wording import is_supposed, plain, sentence_around
+from asynceval.scoring.wording import is_rejected, is_supposed, plain
 
-_CLOSERS = "\"')]}"
-_LETTER = r"""[\s"'(\[{:>-]{0,12}(?:(?:option|choice|letter) ["'(\[]{0,2})?(?P<letter>[a-z])(?![a-z0-9])"""
-_APT = r"(?:correct|best|right|final|closest|most (?:likely|accurate|appropriate|suitable|plausible))"
+_WRAPPING = " \n.:!\"'()[]{}"
+_APT = r"(?:correct|best|right|final|closest|chosen|selected|most (?:likely|accurate|appropriate|plausible))"
 _NOUN = r"(?:answer|option|choice)"
-_LABELLED = re.compile(
-    rf"""(?:\b(?P<final>final )?(?:answer|(?:{_APT}|selected|chosen) (?:option|choice))["']? ?[:=]"""
-    rf"""|(?<![^\n"'])(?:choice|letter)["']? ?:|(?<![^\n])answer ?\n|答案[是为]?){_LETTER}""",
+
+# What comes before a stated letter.
+_LABEL = re.compile(
+    r"\b(?<!incorrect )(?<!wrong )(?<!possible )(?<!alternative )(?P<final>final[ _])?"
+    rf"""(?:answer|{_APT}[ _](?:option|choice|letter))["']? ?[:=]"""
+    r"""|(?<![^\n"'])(?:choice|letter)["']? ?:|(?<![^\n])answer(?=\n)|答案[是为]?""",
     re.IGNORECASE,
 )
-_IN_WORDS = re.compile(
+_LEAD_IN = re.compile(
     rf"\b(?:(?:(?:the|my|our) answer|{_APT} {_NOUN}|(?<![^\n])answer)"
     r"(?: (?:to|for|based|from|among|here)\b[^.:;\n]{0,80}?)? (?:is|would be|should be|must be)"
-    rf"|(?:I|we)(?:'ll|'d| will| would)? (?:choose|chose|select|pick|go with)){_LETTER}",
+    r"|(?:I|we)(?:'ll|'d| will| would)? (?:choose|chose|select|pick|go with)"
+    r"|the (?:reply|response) (?:chooses|chose|selects|picks|settles on))\b",
+    re.IGNORECASE,
+)
+_LETTER = re.compile(
+    r"""[\s"'(\[{:>-]{0,12}(?:(?:option|choice|letter):? ["'(\[]{0,2})?(?P<letter>[a-z])(?![a-z0-9])""",
     re.IGNORECASE,
 )
 _AS_SUBJECT = re.compile(
-    r"""(?:(?:^|(?<=[\n.,:] )|(?<=\n))["'(]?|\b(?i:option|choice|so|thus|therefore) ["'(]?)"""
-    rf"""(?P<letter>[A-Z])["')]? is (?:the {_APT} (?:{_NOUN}|one)|the answer|correct)\b"""
-    r"""(?! (?:only|if|in)\b)"""
+    r"""(?:(?<![^\n])|(?<=[.,:] )|\b(?i:option|choice|so|thus|therefore) )["'(]?(?P<letter>[A-Z])["')]? """
+    rf"(?:(?:is )?the {_APT} (?:{_NOUN}|one)|is the answer|is correct)\b(?! (?:only|if|in)\b)"
 )
-_LINE_START = re.compile(_LETTER, re.IGNORECASE)
-_MENTION = re.compile(
-    r"(?<![\w'°-])(?!A (?!(?:is|or|and|\w+ould|seems|fits)\b)\w|I[ '](?!is\b)\w)[A-Z](?![\w'-]\w)\b"
-)
-_ENDS_LETTER = re.compile(
-    r"""["']?(?: ?(?:$|\n|[)\]}。]|[.,:;!](?!\w)|\.(?=\w\w)|[—–]|- |[("]|'(?!\w))"""
-    r"| (?:because|since|as|based|given|according|final answer)\b)",
+
+# What comes after one.
+_SEPARATOR = re.compile(r"""(?:[ .:,"'()\]—–]|- ){0,8}""")
+_ENDING = re.compile(
+    r"""["']?(?: ?(?:$|[\n)\]}。—–]|[.,:;!](?!\w)|\.(?=\w\w)|- |(?<![AaI] )[("]|'(?!\w))"""
+    r"| (?:because|since|as|based|given|according|final answer)\b| \([^()\n]{1,200}\)\.?(?:$|\n))",
     re.IGNORECASE,
 )
+_SMALL_LETTER_ENDING = re.compile(r"""[)\]]|[."']{0,2}(?:$|[\n}])""")
 _SECOND_LETTER = re.compile(
-    r"""["')\].]{0,3} ?[,/&;+]? ?\(?(?:(?:and|or) )?[("']?(?:[Oo]ption )?([A-Za-z])(?: ?$"""
-    r"""|[\n.,)"])"""
-)
-_REJECTION = re.compile(
-    r"n't\b|\b(?:not|no|neither|nor|never|cannot|incorrect|wrong|false|invalid|inaccurate|unlikely|less"
-    r"|irrelevant|ruled? out|eliminat\w+)\b",
+    r"""["')\].]{0,3} ?[,/&;+]? ?\(?(?:(?:and|or) )?[("']?(?:option )?([a-z])(?: ?$|[\n.,)"])""",
     re.IGNORECASE,
 )
-_REJECTED_HERE = re.compile(
-    r"""[\s"').:,(—–-]{0,5}(?:(?:this|that|which|it) )?(?:option )?(?:is |would be )?"""
-    r"(?:incorrect|wrong|not (?:correct|right|the answer))(?: ?$|[\n.,;:)]| (?:because|since|as)\b)",
-    re.IGNORECASE,
+_CALLED_WRONG = re.compile(
+    r"""[\s"').:,(—–-]{0,5}(?:(?:This|That|It|[^.;\nA-Z]{0,60}?) ?(?:is|would be) )?"""
+    r"(?i:incorrect|wrong|not (?:correct|right|it|the (?:\w+ )?answer))\b(?! (?!because|since|as)\w)"
 )
 _RETRACTION = re.compile(
-    r"\b(?:wait[,.!]|on second thought|on reflection|scratch that|correction:|I was wrong|actually, no\b)",
+    r"\b(?:(?:wait|sorry|oops)[,.!]|on second thought|on reflection|scratch that|correction:|I was wrong"
+    r"|actually, no\b|final answer ?:)",
     re.IGNORECASE,
 )
+
+# A capital on its own, unless it is the article or the pronoun.
+_MENTION = re.compile(
+    r"(?<![\w'°-])(?!A (?!(?:is|or|and|\w+ould|might|may|seems|fits)\b)\w|I[ '](?!is\b)\w)[A-Z](?!['-]\w)\b"
+)
+_LISTED = re.compile(r"^(?:- |Option )?\(?([A-Z])(?:[.):]|$)", re.MULTILINE)
 
 
 class _Force(IntEnum):
@@ -81,120 +88,137 @@ def extract_choice(reply: str, options: Mapping[str, str]) -> str | None:
     bare = reply.strip()
     if bare in options:
         return bare
-    return _Reading(plain(bare), options).choice()
-
-
-def _comparable(text: str) -> str:
-    return text.lower().strip(" \n\"'").removesuffix(".").rstrip("\"'")
+    text = plain(bare)
+    if len(bare := text.strip(_WRAPPING)) == 1 and bare.upper() in options:
+        return bare.upper()
+    return _Reading(text, options).choice()
 
 
 class _Reading:
     def __init__(self, text: str, options: Mapping[str, str]) -> None:
         self.text = text
-        self.options = {letter: _comparable(plain(option)) for letter, option in options.items()}
+        self.options = {
+            letter: "".join(plain(option).split()).strip("\"'").removesuffix(".")
+            for letter, option in options.items()
+        }
 
     def choice(self) -> str | None:
-        bare = self.text.strip(" \n.:!([{" + _CLOSERS)
-        if len(bare) == 1 and bare.upper() in self.options:
-            return bare.upper()
-        whole = _comparable(self.text)
-        if quoted := [letter for letter, option in self.options.items() if option and option == whole]:
-            return quoted[0] if len(quoted) == 1 and self._opening_agrees(quoted[0]) else None
-
         statements = sorted(self._statements(), key=lambda statement: statement[:2])
-        if not statements:
+        if not statements or self._wavers_after(last := statements[-1]):
             return None
-        last = statements[-1]
-        # A declared answer settles what the reasoning before it wavered over.
-        floor = last.force if last.force >= _Force.LABELLED else _Force.PLACED
-        if any(other.letter != last.letter for other in statements if other.force >= floor):
-            return None
-        return None if self._wavers_after(last) else last.letter
-
-    def _opening_agrees(self, letter: str) -> bool:
-        """False for a reply such as "B. A" that is both one option's text and another's letter and text."""
-        found = _LINE_START.match(self.text)
-        if not found or found["letter"] in (letter, None):
-            return True
-        return found["letter"] not in self._options_at(self._past_punctuation(found.end()))
-
-    def _statements(self) -> Iterator[_Statement]:
-        text = self.text
-        for found in _LABELLED.finditer(text):
-            label = text[max(0, found.start() - 12) : found.start()].lower()
-            if not label.endswith(("incorrect ", "wrong ", "possible ", "alternative ")):
-                yield from self._stated(found, _Force.FINAL if found["final"] else _Force.LABELLED)
-        for found in _IN_WORDS.finditer(text):
-            if not is_supposed(text, found.start(), found.end()):
-                yield from self._stated(found, _Force.WORDED)
-        for found in _AS_SUBJECT.finditer(text):
-            if found["letter"] in self.options and not is_supposed(text, found.start(), found.end()):
-                listed = _MENTION.search(text, max(0, found.start("letter") - 14), found.start("letter"))
-                yield _Statement(found.end(), _Force.WORDED, None if listed else found["letter"])
-        if opening := _LINE_START.match(text):
-            yield from self._stated(opening, _Force.PLACED)
-        yield from self._closing()
-
-    def _closing(self) -> Iterator[_Statement]:
-        """A last line that holds a letter and at most its option's text, unless it ends a list."""
-        start = self.text.rfind("\n") + 1
-        if not start or not (found := _LINE_START.match(self.text, start)):
-            return
-        for statement in self._stated(found, _Force.PLACED):
-            if self.text[statement.end :].strip(" ." + _CLOSERS):
-                continue
-            earlier = re.findall(r"(?m)^(?:- |Option )?\(?([A-Z])(?:[.):]|$)", self.text[:start])
-            if set(earlier) <= {statement.letter} and not is_supposed(self.text, start - 1, start - 1):
-                yield statement
-
-    def _stated(self, found: re.Match[str], force: _Force) -> Iterator[_Statement]:
-        """What the letter that ends `found` states, if it is an option's letter and not a word."""
-        text, (start, end) = self.text, found.span("letter")
-        letter = found["letter"].upper()
-        described = self._options_at(after := self._past_punctuation(end))
-        if letter in described:
-            end = after + len(self.options[letter])
-        elif not _ENDS_LETTER.match(text, end):
-            if _SECOND_LETTER.match(text, end):
-                yield _Statement(end, force, None)
-            return
-        elif found["letter"].islower() and not re.match(r"[)\]]|[.\"']{0,2}(?:$|[\n}])", text[end : end + 4]):
-            return
-        second = _SECOND_LETTER.match(text, end)
-        doubtful = (
-            letter not in self.options
-            or (second is not None and second[1].upper() in self.options and second[1].upper() != letter)
-            or _REJECTED_HERE.match(text, end) is not None
-            or text.startswith("?", end)
+        return (
+            last.letter if all(other.letter == last.letter for other in self._binding(statements)) else None
         )
-        if letter not in described:
-            # "B. Red" where red is C, or "E. coli" where that is option A's text.
-            named = described | {other for other in self._options_at(start) if len(self.options[other]) > 2}
-            doubtful = doubtful or bool(named - {letter})
-        yield _Statement(end, force, None if doubtful else letter)
 
-    def _past_punctuation(self, position: int) -> int:
-        ahead = self.text[position : position + 8]
-        return position + len(re.match(r"""(?:[ .:,"'()\]—–]|- )*""", ahead)[0])  # type: ignore[index]
-
-    def _options_at(self, position: int) -> set[str]:
-        """The options with the longest text that is written out from `position`."""
-        found = {
-            letter: len(option)
-            for letter, option in self.options.items()
-            if option
-            and self.text[position : position + len(option)].lower() == option
-            and not re.match(r"\w|[.,]\d", self.text[position + len(option) : position + len(option) + 2])
-        }
-        return {letter for letter, length in found.items() if length == max(found.values())}
+    def _binding(self, statements: list[_Statement]) -> list[_Statement]:
+        """A labelled answer outranks the reasoning before it, but not that reasoning's own conclusion."""
+        last = statements[-1]
+        if last.force < _Force.LABELLED:
+            return statements
+        binding = [other for other in statements if other.force >= last.force]
+        weaker = [other for other in statements if other.force < last.force]
+        if weaker:
+            retraction = _RETRACTION.search(self.text, weaker[-1].end)
+            if retraction is None or retraction[0].lower().startswith("final"):
+                binding.append(weaker[-1])
+        return binding
 
     def _wavers_after(self, statement: _Statement) -> bool:
         """The reply goes on to take its answer back, or to bring up another option without rejecting it."""
-        if _RETRACTION.search(self.text, statement.end):
-            return True
-        return any(
+        return _RETRACTION.search(self.text, statement.end) is not None or any(
             found[0] in self.options
             and found[0] != statement.letter
-            and not _REJECTION.search(sentence_around(self.text, found.start(), found.end() + 2))
+            and not is_rejected(self.text, found.start())
             for found in _MENTION.finditer(self.text, statement.end)
         )
+
+    def _statements(self) -> Iterator[_Statement]:
+        text = self.text
+        for found in _LABEL.finditer(text):
+            yield from self._stated(found.end(), _Force.FINAL if found["final"] else _Force.LABELLED)
+        for found in _LEAD_IN.finditer(text):
+            for statement in self._stated(found.end(), _Force.WORDED):
+                if not is_supposed(text, found.start(), statement.end):
+                    yield statement
+        for found in _AS_SUBJECT.finditer(text):
+            if found["letter"] in self.options and not is_supposed(text, *found.span()):
+                named = set(_MENTION.findall(text, max(0, found.start() - 8), found.end("letter")))
+                yield _Statement(found.end(), _Force.WORDED, found["letter"] if len(named) == 1 else None)
+        yield from self._placed()
+
+    def _placed(self) -> Iterator[_Statement]:
+        """A letter that opens the reply or is its last line, unless it is an item in a list of options."""
+        text = self.text
+        listed = set(_LISTED.findall(text)) & self.options.keys()
+        for opening in self._stated(0, _Force.PLACED):
+            alone = len(text.partition("\n")[0].strip(_WRAPPING)) == 1
+            if alone or len(listed) <= 1:
+                yield opening
+        if line := text.rfind("\n") + 1:
+            for closing in self._stated(line, _Force.PLACED, by_text=False):
+                if (
+                    not text[closing.end :].strip(_WRAPPING)
+                    and listed <= {closing.letter}
+                    and not is_supposed(text, line - 1, line - 1)
+                    and not (text[line - 2] == ":" and is_rejected(text, line - 2))
+                ):
+                    yield closing
+
+    def _stated(self, position: int, force: _Force, *, by_text: bool = True) -> Iterator[_Statement]:
+        """Any statement at `position`: a letter, or else an option's text as the last words."""
+        found = _LETTER.match(self.text, position)
+        lettered = self._lettered(found, force) if found else None
+        if lettered and lettered.letter:
+            yield lettered
+            return
+        if by_text:
+            ahead = self.text[position : position + 8]
+            start = position + len(ahead) - len(ahead.lstrip(" \n:\"'{"))
+            named, end = self._written_out(start)
+            is_label = lettered is not None and end - start <= len("(A)")
+            if named and not is_label and len(self.text) - end < 4 and not self.text[end:].strip(_WRAPPING):
+                yield _Statement(end, force, named.pop() if len(named) == 1 else None)
+                return
+        if lettered:
+            yield lettered
+
+    def _lettered(self, found: re.Match[str], force: _Force) -> _Statement | None:
+        """None if the letter is just a word, or part of one."""
+        text, (start, end) = self.text, found.span("letter")
+        letter = found["letter"].upper()
+        separator = _SEPARATOR.match(text, end)
+        described, text_end = self._written_out(separator.end() if separator else end)
+        set_off = _ENDING.match(text, end) is not None
+        if described and _ENDING.match(text, text_end):
+            # "A dog" may just be a dog, unless that is option A's own text.
+            set_off = set_off or letter in described or text[end : end + 2] in (' "', " (")
+        if letter in described and set_off:
+            end, named = text_end, {letter}
+        elif not set_off:
+            return _Statement(end, force, None) if _SECOND_LETTER.match(text, end) else None
+        elif found["letter"].islower() and not _SMALL_LETTER_ENDING.match(text, end):
+            return None
+        else:
+            # "B. Red" where red is C, or "E. coli" where that is option A's text.
+            spelt, spelt_end = self._written_out(start)
+            named = {letter} | described | (spelt if spelt_end > end + 1 else set())
+        if (second := _SECOND_LETTER.match(text, end)) and second[1].upper() in self.options:
+            named.add(second[1].upper())
+        doubtful = len(named) > 1 or letter not in self.options or _CALLED_WRONG.match(text, end)
+        return _Statement(end, force, None if doubtful else letter)
+
+    def _written_out(self, position: int) -> tuple[set[str], int]:
+        """The options with the longest text that stands at `position`, and where it ends."""
+        ends = {letter: self._end_of(option, position) for letter, option in self.options.items()}
+        end = max(ends.values(), default=position)
+        return {letter for letter in ends if ends[letter] == end > position}, end
+
+    def _end_of(self, option: str, start: int) -> int:
+        """Where `option` ends if it stands at `start`, whatever its spaces and case; otherwise `start`."""
+        text, at = self.text, start
+        for character in option:
+            at += text.startswith(" ", at)
+            if text[at : at + 1].lower() != character.lower():
+                return start
+            at += 1
+        return start if re.match(r"\w|[.,]\d", text[at : at + 2]) else at

@@ -16,16 +16,18 @@ _BARE = re.compile(
 )
 _FIELD = re.compile(
     r"""(?<![a-z])(?<!confidence[ _])(?<!max[ _])(?<!maximum[ _])(?:score|rating)(?: ?\(0 ?(?:-|to) ?5\))?"""
-    rf"""\\?["']?\s?[:=]\s?\\?["'\[]{{0,2}}(?:{_NUMBER})?""",
+    rf"""\\?["']?\s?[:=]\s?\\?["'\[]{{0,2}}{_NUMBER}""",
     re.IGNORECASE,
 )
 _IN_WORDS = re.compile(
-    rf"\b(?:score (?:is|of)|(?:score|rate) (?:it|this)(?: an?| as)?) {_NUMBER}", re.IGNORECASE
+    r"\b(?:(?:the|my|its|final) score is|(?:score|rate) (?:it|this)(?: an?| as)?"
+    r"|(?:give|assign|award|deserve|earn|get|receive)s? (?:\w{1,12} ){0,3}a score of) " + _NUMBER,
+    re.IGNORECASE,
 )
-_UNFINISHED = re.compile(r"\w|%|[.,]\d| ?(?:[-–/~]|to|or) ?\d| or (?:more|less|higher|lower|above|below)")
+_UNFINISHED = re.compile(r"\w|%|\.\d|, ?\d| ?(?:[-–/~]|to|or) ?\d| or (?:more|less|higher|lower|above|below)")
 # A quoted value ends at a quote before a comma or brace, since judges leave apostrophes unescaped.
 _PROSE_VALUE = re.compile(
-    r"""(?<=["'])(?<!score["'])(?<!rating["'])\s?:\s?(["'])(?:\\.|(?!\1\s?(?:[,}]|$)|\1\n).)*+""",
+    r"""(?<=["'])(?<!score["'])(?<!rating["'])\s?:\s?(["'])(?:\\.|(?!\1\s?(?:[,}]|$)|\1\n|\1 \1score).)*+""",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -36,11 +38,8 @@ def read_score(text: str) -> float | None:
     text = _PROSE_VALUE.sub(": ", plain(text))
     if bare := _BARE.fullmatch(text):
         return _score(bare)
-    stated = list(_FIELD.finditer(text)) or [
-        found for found in _IN_WORDS.finditer(text) if not is_supposed(text, *found.span())
-    ]
-    # "Here is my score:" introduces a verdict, and is not one.
-    scores = {_score(found) for found in stated if found["number"]}
+    scores = {_score(found) for found in _FIELD.finditer(text)}
+    scores |= {_score(found) for found in _IN_WORDS.finditer(text) if not is_supposed(text, *found.span())}
     return scores.pop() if len(scores) == 1 else None
 
 
@@ -54,5 +53,5 @@ def _score(found: re.Match[str]) -> float | None:
 def read_choice(text: str, letters: Iterable[str]) -> str | None:
     """The letter that the judge says was chosen, or NO_CHOICE for its X, unless X is an option."""
     options = dict.fromkeys(letters, "")
-    choice = extract_choice(text, {_NO_CHOICE_LETTER: "", NO_CHOICE: "no choice", **options})
+    choice = extract_choice(text, {_NO_CHOICE_LETTER: "no choice", **options})
     return choice if choice is None or choice in options else NO_CHOICE

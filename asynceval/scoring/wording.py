@@ -23,7 +23,19 @@ _SUPPOSITION = re.compile(
     r"|maybe|perhaps|could|initially|at first|thought|tempting|claims?|says?)\b",
     re.IGNORECASE,
 )
-_NEW_CLAUSE = re.compile(r"[,;] (?:so|but|thus|therefore|hence)\b", re.IGNORECASE)
+_NEW_CLAUSE = re.compile(r"[,;] (?:so|but|thus|therefore|hence|making)\b", re.IGNORECASE)
+# The comma in "A, C and D" is not the end of a clause.
+_CLAUSE_END = re.compile(r"(?<![A-Z]),|,(?! (?:and |or )?[A-Z]\b)|[;—]|\b(?:but|so)\b")
+_REJECTION = re.compile(
+    r"n't\b|\b(?:not|no|neither|nor|never|cannot|incorrect|wrong|false|invalid|inaccurate|unlikely|less"
+    r"|irrelevant|ruled? out|eliminat\w+)\b",
+    re.IGNORECASE,
+)
+_HEDGE = re.compile(
+    r"\b(?:sure|certain|could|might|may|maybe|perhaps|if|actually|(?:can)?not (?:be )?ruled? out)\b"
+    r"|'t rule",
+    re.IGNORECASE,
+)
 
 
 def plain(text: str) -> str:
@@ -42,15 +54,21 @@ def _before(text: str, position: int) -> str:
     return _SENTENCE_END.split(text[max(0, position - _REACH) : position])[-1]
 
 
-def _after(text: str, position: int) -> str:
-    """The rest of the sentence, with the mark that ends it."""
+def _after(text: str, position: int, past: int = 0) -> str:
+    """The rest of the sentence, with the mark that ends it. A mark in the first `past` places does not."""
     ahead = text[position : position + _REACH]
-    end = _SENTENCE_END.search(ahead)
+    end = _SENTENCE_END.search(ahead, past)
     return ahead[: end.end()] if end else ahead
 
 
-def sentence_around(text: str, start: int, end: int) -> str:
-    return _before(text, start) + text[start:end] + _after(text, end)
+def is_rejected(text: str, position: int) -> bool:
+    """The clause around `position` denies something, and does not hedge."""
+    before = _before(text, position)
+    sentence = before + _after(text, position, past=2)
+    breaks = [found.start() for found in _CLAUSE_END.finditer(sentence)]
+    start = max((at for at in breaks if at < len(before)), default=0)
+    clause = sentence[start : min((at for at in breaks if at > len(before)), default=None)]
+    return _REJECTION.search(clause) is not None and _HEDGE.search(clause) is None
 
 
 def is_supposed(text: str, start: int, end: int) -> bool:

@@ -1,0 +1,210 @@
+import sys
+from string import ascii_uppercase
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from asynceval.scoring.choices import extract_choice
+from benchmarks.extraction import read_replies
+
+OPTIONS = {"A": "Red", "B": "A door opens", "C": "Blue", "D": "Red and blue", "E": "None of the above"}
+STATEMENTS = [
+    "{}",
+    " {}.\n",
+    "({})",
+    "[{}]",
+    "**{}**",
+    "'{}'",
+    "Option {}",
+    "Answer: {}",
+    "**Answer:** {}",
+    "### Answer\n{}",
+    "Final answer: {}",
+    "Based on the clip, the answer is ({}).",
+    "The best choice is option {} because of the last scene.",
+    "The correct answer to this question is:\n\n{}",
+    "I would choose {}.",
+    "{} is the correct answer.",
+    "{}, since a door opens",
+    "{}.\n\nThe last scene shows it.",
+    "The last scene shows it.\n\n{}",
+    "So it is $\\boxed{{\\text{{{}}}}}$",
+    '```json\n{{"answer": "{}", "confidence": 0.9}}\n```',
+    "<think>The answer is Z, or so it seems.</think>\n<answer>{}</answer>",
+    "<|begin_of_box|>{}<|end_of_box|>",
+    "答案：{}",
+]
+
+
+@pytest.mark.parametrize("template", STATEMENTS)
+def test_each_way_of_stating_gives_every_letter(template):
+    options = {letter: f"thing {at}" for at, letter in enumerate("ABCDEFGHIJ")}
+    assert [extract_choice(template.format(letter), options) for letter in options] == list(options)
+    assert extract_choice(template.format("Q"), options) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "letter"),
+    [
+        ("d", "D"),
+        ("answer: b", "B"),
+        ("（Ｃ）", "C"),
+        ("blue.", "C"),
+        ("A door opens.", "B"),
+        ("The answer is a door opens.", "B"),
+        ('{"answer": "Red and blue"}', "D"),
+        ("C Blue", "C"),
+        ("D. Red and blue", "D"),
+        ("B. A door opens", "B"),
+        ("Answer: A (the first car).", "A"),
+        ("C. Options A, B and D are wrong.", "C"),
+        ("The answer is C, not B.", "C"),
+        ("A is wrong, so the answer is C.", "C"),
+        ("A. Red: no.\nB. A door opens: no.\nC. Blue: yes.\n\nAnswer: C", "C"),
+        ("If it were dark, the answer would be A. The answer is C.", "C"),
+        ("The answer is A. Wait, the car is blue.\nFinal answer: C", "C"),
+        ("Incorrect answer: A\nCorrect answer: C", "C"),
+    ],
+)
+def test_clear_replies(reply, letter):
+    assert extract_choice(reply, OPTIONS) == letter
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "The best choice is (",
+        "Based on the clip, I cannot tell.",
+        "A man walks in.",
+        "A red car passes, and a blue one stops.",
+        'A "Game Over" screen appears.',
+        "A (small) dog appears.",
+        "The answer is a green car.",
+        "Answer: A green car",
+        "a.m. or later",
+        "e.g. a car",
+        "A or B",
+        "A, C",
+        "A/B",
+        "B?",
+        "Answer: A and C",
+        "The answer is either A or B.",
+        "The answer is A (or possibly C).",
+        "Both A and C is the correct answer.",
+        "Not A.",
+        "The answer is not A.",
+        "I don't think the answer is A.",
+        "A is incorrect.",
+        "A, however, is wrong.",
+        "A. Red is not the right answer.",
+        "The answer is C if the light is on.",
+        "The answer is B. No, C.",
+        "The answer is B. It's not B, it's C.",
+        "C. Not sure though, could be B.",
+        "C. I cannot rule out B.",
+        "Answer: B\nWait, that does not fit.",
+        "Answer: B\nFinal answer: none of these fits",
+        "Answer: A\nAnswer: C",
+        "A. Blue",
+        "C. Red and blue",
+        "A. Red\nB. A door opens\nC. Blue",
+        "This one is wrong:\nC. Blue",
+        "<think>The answer is A",
+        "Therefore, the correct answer is D.\nFinal answer: C",
+        "It is blue, not red, making option C the correct choice.\nFinal answer: A",
+        'The correct answer is A "Blue".\nFinal answer: A',
+        "E.\nThe clip is dark.\nFinal answer: A",
+    ],
+)
+def test_doubtful_replies_are_left_alone(reply):
+    assert extract_choice(reply, OPTIONS) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "letter"),
+    [
+        ("C", {"A": "x", "B": "y", "E": "z"}, None),
+        ("True", {"A": "False", "B": "True"}, "B"),
+        ("Answer: false", {"A": "False", "B": "True"}, "A"),
+        ("2", {"A": "2", "B": "2"}, None),
+        ("25", {"A": "2", "B": "2.5"}, None),
+        ("E. coli", {"A": "E. coli", "E": "Yeast"}, "A"),
+        ("E. coli is shown.", {"A": "E. coli", "E": "Yeast"}, None),
+        ("Answer: B", {"A": "B", "B": "A"}, "B"),
+        ("A. B", {"A": "B", "B": "A"}, "A"),
+        ("B. A=1; C=2", {"A": "x", "B": "A = 1;C = 2", "C": "y"}, "B"),
+        ("I cannot see the video.", dict.fromkeys("AI", "x"), None),
+        ("Answer: I don't know", dict.fromkeys("AI", "x"), None),
+    ],
+)
+def test_options_that_look_like_something_else(reply, options, letter):
+    assert extract_choice(reply, options) == letter
+
+
+option_sets = st.sets(st.sampled_from(ascii_uppercase[:10]), min_size=2).map(
+    lambda letters: {letter: f"thing {ord(letter)}" for letter in sorted(letters)}
+)
+prose = st.lists(st.sampled_from(["A man waves.", "I see a door.", "It is 5 °C.", "Then a cut.", "\n"])).map(
+    " ".join
+)
+fragments = st.sampled_from(
+    [*"ABEIaQ.,:()*\n '\"?{}", "Answer", "answer is ", "final ", " or ", "not ", "\\boxed"]
+)
+
+
+@given(st.text() | st.lists(fragments).map("".join), st.dictionaries(st.sampled_from("ABCEI"), st.text()))
+def test_any_text_gives_an_option_or_nothing(reply, options):
+    assert extract_choice(reply, options) in {*options, None}
+
+
+@given(option_sets, prose, st.data())
+def test_a_statement_is_read_after_any_prose(options, before, data):
+    letter = data.draw(st.sampled_from(sorted(options)))
+    statement = data.draw(st.sampled_from(["Answer: {}", "The answer is ({}).", "**{}**", "\\boxed{{{}}}"]))
+    assert extract_choice(f"{before}\n{statement.format(letter)}", options) == letter
+    assert extract_choice(before, options) is None
+
+
+@given(option_sets, st.sampled_from(STATEMENTS), st.sampled_from([" or ", " and ", ", ", "/"]), st.data())
+def test_two_letters_are_never_a_choice(options, template, joint, data):
+    letters = data.draw(st.permutations(sorted(options)))[:2]
+    assert extract_choice(template.format(joint.join(letters)), options) is None
+
+
+@given(option_sets, st.sampled_from(STATEMENTS), st.data())
+def test_a_cut_off_reply_gives_its_own_letter_or_nothing(options, template, data):
+    letter = data.draw(st.sampled_from(sorted(options)))
+    reply = "Let me look.\n" + template.format(letter)
+    words = reply.split(" ")
+    cut = " ".join(words[: data.draw(st.integers(0, len(words)))])
+    assert extract_choice(cut, options) in {letter, None}
+
+
+def calls_made(reply):
+    """A measure of work that does not depend on the machine."""
+    calls = []
+    previous = sys.getprofile()
+    sys.setprofile(lambda *_: calls.append(None))
+    try:
+        extract_choice(reply, OPTIONS)
+    finally:
+        sys.setprofile(previous)
+    return len(calls)
+
+
+@pytest.mark.parametrize("unit", ["Answer: C\n", "the answer is C ", "C. not B ", "C is correct. "])
+def test_work_grows_in_step_with_length(unit):
+    assert calls_made(unit * 400) < 4.5 * calls_made(unit * 100)
+
+
+@pytest.mark.parametrize("unit", [" ", "(", "\\text{", "the answer to "])
+def test_a_megabyte_of_filler(unit):
+    assert extract_choice("So" + unit * (2**20 // len(unit)) + "\nAnswer: C", OPTIONS) == "C"
+
+
+def test_most_real_replies_are_settled(real_data):
+    replies = read_replies(real_data / "replies")
+    settled = sum(extract_choice(each["response"], each["options"]) is not None for each in replies)
+    assert settled > 0.85 * len(replies) > 0
