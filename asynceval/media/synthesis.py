@@ -1,0 +1,72 @@
+"""Video for the simulator: writing the demo's files, and reading the clips that requests carry."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from asynceval.core.errors import VideoError
+from asynceval.core.framing import VideoInfo
+from asynceval.media.container import video_stream
+
+Pixels = NDArray[np.uint8]
+"""Height by width by RGB."""
+
+_TIME_SLACK = 1e-3
+
+
+def write_video(path: Path, frames: Iterable[Pixels], *, width: int, height: int, fps: int) -> None:
+    """H.264 in MP4. One thread, so that the same frames give the same bytes."""
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=fps, options={"preset": "ultrafast", "crf": "20"})
+        stream.width, stream.height, stream.pix_fmt, stream.thread_count = width, height, "yuv420p", 1
+        # One scaler for all frames: making it costs more than using it.
+        scaler = av.video.reformatter.VideoReformatter()
+        for pixels in frames:
+            frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
+            container.mux(stream.encode(scaler.reformat(frame, format="yuv420p")))
+        container.mux(stream.encode())
+
+
+def describe_clip(data: bytes) -> VideoInfo:
+    with _opened(data) as container:
+        stream = video_stream(container)
+        return VideoInfo(
+            width=stream.width,
+            height=stream.height,
+            duration=(container.duration or 0) / av.time_base,
+            fps=float(stream.average_rate or 0),
+            audio=bool(container.streams.audio),
+            size=len(data),
+        )
+
+
+def clip_frames(data: bytes, times: Sequence[float]) -> Iterator[Pixels]:
+    """The frame on show at each of the ascending `times`, counted from the first frame."""
+    with _opened(data) as container:
+        frames = container.decode(video_stream(container))
+        shown, upcoming = next(frames, None), next(frames, None)
+        if shown is None:
+            return
+        origin = shown.time or 0
+        for time in times:
+            while upcoming is not None and (upcoming.time or 0) - origin <= time + _TIME_SLACK:
+                shown, upcoming = upcoming, next(frames, None)
+            yield np.asarray(shown.to_ndarray(format="rgb24"), np.uint8)
+
+
+@contextmanager
+def _opened(data: bytes) -> Iterator[InputContainer]:
+    options = {"format_whitelist": "mov,matroska", "protocol_whitelist": "none"}
+    try:
+        with av.open(
+            io.BytesIO(data), "r", container_options=options, metadata_errors="replace"
+        ) as container:
+            yield container
+    except (av.FFmpegError, VideoError, ValueError):
+        raise VideoError("The video is not a readable MP4 or WebM.") from None

@@ -1,0 +1,1 @@
+"""The three batch APIs, over one kind of job."""

@@ -1,0 +1,142 @@
+"""A batch in terms that no provider owns: requests that are answered later, at half price."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+import orjson
+
+from asynceval.simulator.exchange import Rejection, happens
+from asynceval.simulator.host import MB, Host
+from asynceval.simulator.ledger import Entry
+from asynceval.simulator.protocols.base import Headers, Json, Protocol, json_object
+from asynceval.simulator.transport import draw_fault
+
+DAY = 86_400
+State = Literal["running", "succeeded", "errored", "expired", "cancelled"]
+
+
+@dataclass
+class Item:
+    id: str
+    request: Json
+    state: State = "running"
+    status: int = 0
+    result: Json = field(default_factory=dict)
+    entry: Entry | None = None
+
+
+@dataclass(kw_only=True)
+class Job:
+    protocol: Protocol
+    headers: Headers
+    items: list[Item]
+    details: Json = field(default_factory=dict)
+    """What the provider's own description of the batch needs."""
+    model: str | None = None
+    expires_whole: bool = False
+    id: str = field(default_factory=lambda: secrets.token_hex(10))
+    created: float = field(default_factory=time.time)
+    ended: float | None = None
+    cancelled: asyncio.Event = field(default_factory=asyncio.Event)
+
+    @property
+    def owner(self) -> str:
+        return self.protocol.key(self.headers)
+
+    def count(self, state: State) -> int:
+        return sum(item.state == state for item in self.items)
+
+    def mark_delivered(self) -> None:
+        for item in self.items:
+            if item.entry is not None and item.state == "succeeded":
+                item.entry.delivered = True
+
+
+class Jobs:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self._jobs: dict[str, Job] = {}
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def check_size(self, protocol: Protocol, size: int) -> None:
+        limit = self._host.settings().max_batch_mb
+        limit = protocol.max_batch_mb if limit is None else limit
+        if size > limit * MB:
+            raise Rejection("too_large", f"The batch exceeds the maximum size of {limit:g} MB.")
+
+    def submit(self, job: Job, max_items: int, on_end: Callable[[Job], None] = lambda _: None) -> Job:
+        self._host.check_credit(job.model)
+        if not 1 <= len(job.items) <= max_items:
+            raise Rejection("invalid", f"A batch holds from 1 to {max_items} requests.")
+        if len({item.id for item in job.items}) < len(job.items):
+            raise Rejection("invalid", "The ids in a batch must be unique.", code="duplicate_custom_id")
+        self._jobs[job.id] = job
+        self._tasks.append(asyncio.create_task(self._run(job, len(self._jobs), on_end)))
+        return job
+
+    def owned_by(self, key: str, *protocols: Protocol) -> list[Job]:
+        """Newest first."""
+        return [
+            job for job in reversed(self._jobs.values()) if job.owner == key and job.protocol in protocols
+        ]
+
+    def find(self, key: str, job_id: str, *protocols: Protocol) -> Job:
+        job = self._jobs.get(job_id.rpartition("_")[2])
+        if job is None or job.owner != key or job.protocol not in protocols:
+            raise Rejection("missing", f"No batch has the id {job_id}.")
+        return job
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _run(self, job: Job, number: int, on_end: Callable[[Job], None]) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(job.cancelled.wait(), self._host.settings(job.model).batch_seconds)
+        for place, item in enumerate(job.items):
+            settings = self._host.settings(job.model or str(item.request.get("model")))
+            which = 0 if job.expires_whole else place
+            if job.cancelled.is_set():
+                item.state = "cancelled"
+            elif happens(settings.batch_expiry_rate, "expiry", settings.seed, number, which):
+                item.state = "expired"
+            else:
+                await self._answer(job, item)
+            item.request = {}
+            await asyncio.sleep(0)
+        # Results come back in another order, so that matching them by position goes wrong.
+        job.items.reverse()
+        on_end(job)
+        job.ended = time.time()
+
+    async def _answer(self, job: Job, item: Item) -> None:
+        host, protocol = self._host, job.protocol
+        entry = item.entry = host.ledger.open(host.now(), protocol.name, job.owner, job.id)
+        try:
+            prompt = protocol.read(item.request, job.headers, job.model)
+            attempt = host.receive(entry, prompt)
+            host.check_access(job.owner, prompt.model)
+            if draw_fault(host.settings(prompt.model), prompt.model, prompt.digest, attempt):
+                entry.fault = "server-error"
+                raise Rejection("server", "The server had an error while processing the request.")
+            usage = host.admit(protocol, job.owner, prompt, len(orjson.dumps(item.request)), latency=None)
+            answer = await host.answer(protocol, job.owner, prompt, usage, entry, attempt)
+            item.state, item.status, item.result = "succeeded", 200, protocol.reply(answer)
+        except Rejection as rejection:
+            item.state, entry.error = "errored", rejection.reason
+            item.status, item.result = protocol.error(rejection)
+        entry.status = item.status
+
+
+def read_lines(data: bytes) -> list[Json]:
+    return [json_object(line) for line in data.splitlines() if line.strip()]
+
+
+def write_lines(lines: Iterable[Json]) -> bytes:
+    return b"".join(orjson.dumps(line) + b"\n" for line in lines)

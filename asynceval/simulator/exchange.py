@@ -1,0 +1,133 @@
+"""A request, its answer and its rejection, in terms that no wire protocol owns."""
+
+import hashlib
+import random
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+Finish = Literal["stop", "length", "refusal", "blocked"]
+Reason = Literal[
+    "invalid", "auth", "model", "missing", "credit", "daily", "rate", "over_quota", "context", "too_large",
+    "blocked", "server", "overloaded", "file_gone", "file_not_ready",
+]  # fmt: skip
+
+
+class Rejection(Exception):
+    """An error reply. Each protocol gives the reason its own status and body."""
+
+    def __init__(
+        self,
+        reason: Reason,
+        message: str = "",
+        *,
+        retry_after: float | None = None,
+        param: str | None = None,
+        code: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.reason: Reason = reason
+        self.message = message
+        self.retry_after = retry_after
+        self.param = param
+        """The field or the limit at fault."""
+        self.code = code
+
+
+@dataclass(slots=True)
+class Picture:
+    base64: str
+    width: int
+    height: int
+    detail: str | None = None
+
+
+@dataclass(slots=True)
+class Film:
+    """A video, of which the model sees `fps` frames a second from `start` to `end`."""
+
+    data: bytes
+    digest: str
+    width: int
+    height: int
+    audio: bool
+    start: float
+    end: float
+    fps: float
+    detail: str | None = None
+
+
+Part = str | Picture | Film
+
+
+@dataclass(kw_only=True)
+class Prompt:
+    model: str
+    parts: list[Part] = field(default_factory=list)
+    cap: int | None = None
+    temperature: float | None = None
+    marks: list[int] | None = None
+    """Prefix lengths, in parts, that the client asked to cache. None leaves it to the host."""
+    long_cache: bool = False
+
+    @cached_property
+    def prefixes(self) -> list[str]:
+        """A hash of the content up to and including each part."""
+        running = hashlib.sha1(usedforsecurity=False)
+        hashes = []
+        for part in self.parts:
+            if isinstance(part, Picture):
+                running.update(f"\0image {part.detail}\0{part.base64}".encode())
+            elif isinstance(part, Film):
+                running.update(f"\0video {part.digest} {part.start} {part.end} {part.fps}".encode())
+            else:
+                running.update(f"\0text\0{part}".encode())
+            hashes.append(running.hexdigest()[:24])
+        return hashes
+
+    @property
+    def digest(self) -> str:
+        return self.prefixes[-1]
+
+    @property
+    def text(self) -> str:
+        """The last text, which is where the question goes."""
+        return next((part for part in reversed(self.parts) if isinstance(part, str)), "")
+
+    @cached_property
+    def pictures(self) -> list[Picture]:
+        return [part for part in self.parts if isinstance(part, Picture)]
+
+    @cached_property
+    def films(self) -> list[Film]:
+        return [part for part in self.parts if isinstance(part, Film)]
+
+
+@dataclass(slots=True)
+class Tokens:
+    """`cached`, `cache_write` and `audio` are parts of `input`; `reasoning` is a part of `output`."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+    audio: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Answer:
+    id: str
+    model: str
+    text: str
+    finish: Finish
+    usage: Tokens
+
+
+def seeded(*keys: object) -> random.Random:
+    """Chance that depends on the keys alone, and so not on the order in which requests arrive."""
+    return random.Random(repr(keys))
+
+
+def happens(rate: float, *keys: object) -> bool:
+    return rate > 0 and seeded(*keys).random() < rate

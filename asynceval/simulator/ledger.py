@@ -1,0 +1,94 @@
+"""The simulator's own record of what it was asked and what it charged, to check a client against."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from asynceval.simulator.exchange import Tokens
+from asynceval.simulator.settings import SimulatorSettings
+
+BATCH_DISCOUNT = 0.5
+
+
+@dataclass(slots=True, kw_only=True)
+class Entry:
+    """One request to a model, or one line of a batch."""
+
+    number: int
+    time: float
+    """Seconds from start-up until it arrived."""
+    protocol: str
+    key: str
+    """The key's last four characters."""
+    model: str = ""
+    prompt: str = ""
+    """A hash of the text and media; empty if the request could not be read."""
+    text: str = ""
+    """The prompt's last text."""
+    images: int = 0
+    videos: int = 0
+    batch: str | None = None
+    status: int | None = None
+    """The HTTP status; None while in flight, or if none was sent."""
+    error: str | None = None
+    """Why it was rejected."""
+    fault: str | None = None
+    """The fault that was injected."""
+    billed: bool = False
+    usage: Tokens = field(default_factory=Tokens)
+    cost: float = 0.0
+    reply: str | None = None
+    delivered: bool = False
+    """The whole answer was written to an open connection."""
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self.cost = 0.0
+        self.in_flight = 0
+        self.peak_in_flight = 0
+        self.uploads = 0
+        """Videos received through Gemini's Files API."""
+
+    def __iter__(self) -> Iterator[Entry]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def open(self, time: float, protocol: str, key: str, batch: str | None = None) -> Entry:
+        self.entries.append(Entry(number=len(self), time=time, protocol=protocol, key=key[-4:], batch=batch))
+        return self.entries[-1]
+
+    def bill(self, entry: Entry, usage: Tokens, prices: SimulatorSettings, *, long_cache: bool) -> None:
+        cached = 0.1 * prices.input_price if prices.cached_price is None else prices.cached_price
+        written = prices.cache_write_price
+        if written is None:
+            written = (2 if long_cache else 1.25) * prices.input_price
+        per_million = (
+            (usage.input - usage.cached - usage.cache_write) * prices.input_price
+            + usage.cached * cached
+            + usage.cache_write * written
+            + usage.output * prices.output_price
+        )
+        entry.billed, entry.usage = True, usage
+        entry.cost = per_million / 1e6 * (BATCH_DISCOUNT if entry.batch else 1)
+        self.cost += entry.cost
+
+    def billed(self, model: str | None = None) -> list[Entry]:
+        return [entry for entry in self if entry.billed and model in (None, entry.model)]
+
+    def totals(self) -> dict[str, Any]:
+        return {
+            "requests": len(self),
+            "billed": sum(entry.billed for entry in self),
+            "delivered": sum(entry.delivered for entry in self),
+            "rate_limited": sum(entry.status == 429 for entry in self),
+            "faults": dict(Counter(entry.fault for entry in self if entry.fault)),
+            "cost": self.cost,
+            "in_flight": self.in_flight,
+            "peak_in_flight": self.peak_in_flight,
+            "uploads": self.uploads,
+        }

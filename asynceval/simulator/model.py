@@ -1,0 +1,87 @@
+"""The simulated model. All that it knows of a question is the request's text and pixels."""
+
+import re
+import zlib
+from dataclasses import dataclass
+
+from asynceval.simulator import judge
+from asynceval.simulator.exchange import Prompt, seeded
+from asynceval.simulator.world.vocabulary import HINT, TOPICS
+
+
+@dataclass(frozen=True)
+class Skill:
+    slips: float
+    """The share of answers that it guesses although it saw enough."""
+    gullibility: float
+    """The share of leading questions that it goes along with."""
+
+
+SKILLS = {
+    "perfect": Skill(0, 0),
+    "large": Skill(0.08, 0.1),
+    "medium": Skill(0.25, 0.25),
+    "small": Skill(0.5, 0.4),
+}
+_HINT = re.compile(re.escape(HINT).replace(r"\{\}", "([a-z]+)"))
+_CHOICE_STYLES = ("{letter}",) * 5 + (
+    "The answer is ({letter}).",
+    "{letter}. {text}",
+    "Going by the frames, I would pick the {place} one listed.",
+)
+
+
+def skill_of(model: str) -> Skill:
+    return next((skill for name, skill in SKILLS.items() if name in model), SKILLS["medium"])
+
+
+def needs_to_look(prompt: Prompt) -> bool:
+    """Whether responding decodes media, and so belongs off the event loop."""
+    return bool(prompt.pictures or prompt.films) and _topic(prompt.text) is not None
+
+
+def respond(prompt: Prompt, attempt: int) -> str:
+    """The same reply for the same request, unless that sets a temperature above 0."""
+    text, trial = prompt.text, attempt if prompt.temperature else 0
+    if (verdict := judge.verdict(text, prompt.model)) is not None:
+        return verdict
+    options = dict(judge.OPTION.findall(text))
+    topic = _topic(text)
+    if topic is None:
+        if not options:
+            return "I cannot tell from what I was shown."
+        return list(options)[zlib.crc32(f"{prompt.model} {trial} {text}".encode()) % len(options)]
+
+    answer = _look(prompt, *topic) if prompt.pictures or prompt.films else None
+    skill, chance = skill_of(prompt.model), seeded(prompt.model, trial, text, answer)
+    choices = [option.strip() for option in options.values()] or TOPICS[topic[0]].answers or ["unclear"]
+    slipped, led = chance.random() < skill.slips, chance.random() < skill.gullibility
+    sure = answer in choices and not slipped
+    if led and (hint := _HINT.search(text)):
+        answer = hint[1]
+    elif answer is None or not sure:
+        answer = chance.choice(choices)
+    if not options:
+        return (
+            f"It is {answer}. That is what the frames show."
+            if sure
+            else f"Perhaps {answer}. It is hard to see."
+        )
+    place = choices.index(answer) if answer in choices else 0
+    style = "{letter}" if not skill.slips or place >= len(judge.PLACES) else chance.choice(_CHOICE_STYLES)
+    return style.format(
+        letter=list(options)[place], text=answer, place=judge.PLACES[place % len(judge.PLACES)]
+    )
+
+
+def _topic(text: str) -> tuple[str, dict[str, str]] | None:
+    return next(
+        ((name, slots) for name, topic in TOPICS.items() if (slots := topic.match(text)) is not None), None
+    )
+
+
+def _look(prompt: Prompt, topic: str, slots: dict[str, str]) -> str | None:
+    from asynceval.simulator.world.reasoning import conclude
+    from asynceval.simulator.world.vision import watch
+
+    return conclude(topic, slots, watch(prompt))

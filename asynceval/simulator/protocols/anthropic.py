@@ -1,0 +1,128 @@
+"""Anthropic's Messages API."""
+
+import time
+from collections.abc import Mapping
+
+from asynceval.simulator import attachments
+from asynceval.simulator.accounts import Gauge
+from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection, Tokens
+from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, required, rfc3339
+
+_ERRORS: dict[Reason, tuple[int, str]] = {
+    "auth": (401, "authentication_error"),
+    "model": (404, "not_found_error"),
+    "missing": (404, "not_found_error"),
+    "daily": (429, "rate_limit_error"),
+    "rate": (429, "rate_limit_error"),
+    "over_quota": (429, "rate_limit_error"),
+    "too_large": (413, "request_too_large"),
+    "server": (500, "api_error"),
+    "overloaded": (529, "overloaded_error"),
+}
+_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal", "blocked": "refusal"}
+_GAUGES = {"requests": "requests", "tokens": "input-tokens", "output_tokens": "output-tokens"}
+_NO_SAMPLING_FROM = "2026-10-21"
+_MAX_MARKS = 4
+_MAX_IMAGE_BYTES = 10_000_000
+
+
+class Anthropic(Protocol):
+    name = "anthropic"
+    family = "claude"
+    max_images = 100
+    max_request_mb = 32
+    max_batch_mb = 256
+    key_header = "x-api-key"
+    id_header = "request-id"
+
+    def _read(self, body: Json, headers: Headers, prompt: Prompt) -> Prompt:
+        prompt.cap = required(body, "max_tokens", int)
+        prompt.temperature = body.get("temperature")
+        _check_parameters(body, headers.get("anthropic-version"))
+        contents = [body.get("system"), *(message["content"] for message in required(body, "messages", list))]
+        marks = {}
+        for block in (block for content in contents for block in blocks(content)):
+            prompt.parts.append(_part(block))
+            if block.get("cache_control"):
+                marks[len(prompt.parts)] = block["cache_control"]
+        if body.get("cache_control"):
+            marks[len(prompt.parts)] = body["cache_control"]
+        if len(marks) > _MAX_MARKS:
+            raise Rejection("invalid", f"At most {_MAX_MARKS} blocks may have cache_control.")
+        prompt.marks = list(marks)
+        prompt.long_cache = any(mark.get("ttl") == "1h" for mark in marks.values())
+        side = 2000 if len(prompt.pictures) > 20 else 8000
+        for picture in prompt.pictures:
+            if max(picture.width, picture.height) > side or len(picture.base64) > _MAX_IMAGE_BYTES:
+                raise Rejection("invalid", f"An image exceeds the maximum of {side} pixels a side or 10 MB.")
+        return prompt
+
+    def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
+        return usage.input - usage.cached
+
+    def reply(self, answer: Answer) -> Json:
+        usage = answer.usage
+        content: list[Json] = []
+        if usage.reasoning:
+            content.append({"type": "thinking", "thinking": "Looking at the frames.", "signature": answer.id})
+        if answer.text:
+            content.append({"type": "text", "text": answer.text})
+        return {
+            "id": f"msg_{answer.id}",
+            "type": "message",
+            "role": "assistant",
+            "model": answer.model,
+            "content": content,
+            "stop_reason": _STOP_REASONS[answer.finish],
+            "stop_sequence": None,
+            "usage": {
+                "input_tokens": usage.input - usage.cached - usage.cache_write,
+                "cache_read_input_tokens": usage.cached,
+                "cache_creation_input_tokens": usage.cache_write,
+                "output_tokens": usage.output,
+                "output_tokens_details": {"thinking_tokens": usage.reasoning},
+            },
+        }
+
+    def error(self, rejection: Rejection) -> tuple[int, Json]:
+        status, kind = _ERRORS.get(rejection.reason, (400, "invalid_request_error"))
+        error: Json = {"type": kind, "message": rejection.message}
+        if rejection.reason == "credit":
+            error["message"] = "Your credit balance is too low to use the API."
+        elif rejection.reason == "daily":
+            # Anthropic has no daily quota. Its nearest equivalent is a spend limit.
+            error["details"] = {"error_code": "enforced_spend_limit_reached"}
+        return status, {"type": "error", "error": error, "request_id": None}
+
+    def rate_headers(self, gauges: Mapping[str, Gauge]) -> dict[str, str]:
+        headers = {}
+        for name, gauge in gauges.items():
+            prefix = f"anthropic-ratelimit-{_GAUGES[name]}"
+            remaining = gauge.remaining if name == "requests" else round(gauge.remaining, -3)
+            headers[f"{prefix}-limit"] = str(gauge.limit)
+            headers[f"{prefix}-remaining"] = str(remaining)
+            headers[f"{prefix}-reset"] = rfc3339(time.time() + gauge.reset)
+        return headers
+
+
+def _part(block: Json) -> Part:
+    if block["type"] == "text" and required(block, "text", str):
+        return str(block["text"])
+    if block["type"] == "image" and block["source"]["type"] == "base64" and block["source"]["media_type"]:
+        return attachments.picture(block["source"]["data"])
+    raise Rejection("invalid", "A content block must be non-empty text or a base64 image.")
+
+
+def _check_parameters(body: Json, version: str | None) -> None:
+    if version is None:
+        raise Rejection("invalid", "anthropic-version: header is required")
+    sampling = [name for name in ("temperature", "top_p", "top_k") if name in body]
+    if sampling and version >= _NO_SAMPLING_FROM:
+        raise Rejection("invalid", f"{sampling[0]}: not supported in API version {version}")
+    if "temperature" in body and "top_p" in body:
+        raise Rejection("invalid", "temperature and top_p cannot both be specified")
+    thinking = body.get("thinking") or {}
+    if thinking.get("type") == "enabled" and not 1024 <= thinking["budget_tokens"] < body["max_tokens"]:
+        raise Rejection("invalid", "thinking.budget_tokens: must be at least 1024 and less than max_tokens")
+    if body.get("stream"):
+        raise Rejection("invalid", "stream: not supported by the simulator")

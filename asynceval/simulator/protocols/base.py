@@ -1,0 +1,99 @@
+"""What the host asks of a wire protocol."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, ClassVar
+
+import orjson
+
+from asynceval.simulator.accounts import Gauge
+from asynceval.simulator.exchange import Answer, Prompt, Rejection, Tokens
+
+Json = dict[str, Any]
+Headers = Mapping[str, str]
+
+
+class Protocol(ABC):
+    name: ClassVar[str]
+    family: ClassVar[str]
+    """Whose token formulas apply to a model of unknown name."""
+    max_images: ClassVar[int]
+    max_request_mb: ClassVar[float]
+    max_batch_mb: ClassVar[float]
+    key_header: ClassVar[str]
+    id_header: ClassVar[str | None] = None
+    cache_step: ClassVar[int] = 1
+    """An automatic cache hit is a multiple of this many tokens."""
+    rejects_blocked: ClassVar[bool] = False
+    """A filtered prompt is an HTTP error, not a reply."""
+
+    def key(self, headers: Headers) -> str:
+        return headers.get(self.key_header) or headers.get("Authorization", "").removeprefix("Bearer").strip()
+
+    def read(self, body: Json, headers: Headers, model: str | None = None) -> Prompt:
+        """`model` is the one that the path names, if it does."""
+        with well_formed():
+            name = model or required(body, "model", str)
+            prompt = self._read(body, headers, Prompt(model=name))
+            if not prompt.parts:
+                raise Rejection("invalid", "The request has no content.")
+            if prompt.cap is not None and (type(prompt.cap) is not int or prompt.cap < 1):
+                raise Rejection("invalid", "The output cap must be a whole number, 1 or more.")
+            if prompt.temperature is not None and not 0 <= prompt.temperature <= 2:
+                raise Rejection("invalid", "temperature must be between 0 and 2.", param="temperature")
+            return prompt
+
+    @abstractmethod
+    def _read(self, body: Json, headers: Headers, prompt: Prompt) -> Prompt: ...
+
+    @abstractmethod
+    def reply(self, answer: Answer) -> Json: ...
+
+    @abstractmethod
+    def error(self, rejection: Rejection) -> tuple[int, Json]: ...
+
+    def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
+        return usage.input
+
+    def rate_headers(self, gauges: Mapping[str, Gauge]) -> dict[str, str]:
+        return {}
+
+    def retry_headers(self, seconds: float) -> dict[str, str]:
+        return {"retry-after": str(math.ceil(seconds))}
+
+
+@contextmanager
+def well_formed() -> Iterator[None]:
+    """JSON of the wrong shape is the client's mistake: a 400, not a crash."""
+    try:
+        yield
+    except KeyError as error:
+        raise Rejection("invalid", f"Missing required field {error}.", param=str(error.args[0])) from None
+    except (TypeError, ValueError, AttributeError, IndexError) as error:
+        raise Rejection("invalid", f"The request is malformed: {error}") from None
+
+
+def json_object(data: bytes) -> Json:
+    with well_formed():
+        value = orjson.loads(data)
+    if not isinstance(value, dict):
+        raise Rejection("invalid", "The body must be a JSON object.")
+    return value
+
+
+def required(body: Json, name: str, kind: type) -> Any:
+    if not isinstance(body.get(name), kind):
+        raise Rejection("invalid", f"The field '{name}' is missing or has the wrong type.", param=name)
+    return body[name]
+
+
+def blocks(content: Any, kind: str = "text") -> list[Json]:
+    """Every protocol takes a bare string in place of one text block."""
+    return [{"type": kind, "text": content}] if isinstance(content, str) else list(content or ())
+
+
+def rfc3339(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,137 @@
+"""The HTTP server: which path speaks which protocol, and the routes that inspect and steer it."""
+
+import itertools
+from functools import partial
+from typing import Any, Self
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from asynceval.core.errors import UsageError
+from asynceval.simulator import transport
+from asynceval.simulator.batches.anthropic import AnthropicBatches
+from asynceval.simulator.batches.gemini import GeminiBatches
+from asynceval.simulator.batches.jobs import Jobs
+from asynceval.simulator.batches.openai import OpenAIBatches
+from asynceval.simulator.exchange import Rejection, happens
+from asynceval.simulator.gemini_files import GeminiFiles
+from asynceval.simulator.generation import generate
+from asynceval.simulator.host import MB, Host
+from asynceval.simulator.ledger import Ledger
+from asynceval.simulator.protocols.anthropic import Anthropic
+from asynceval.simulator.protocols.base import Protocol, json_object, well_formed
+from asynceval.simulator.protocols.gemini import Gemini
+from asynceval.simulator.protocols.openai import AzureChat, AzureResponses, Chat, Responses
+from asynceval.simulator.settings import SimulatorSettings
+
+_MAX_BODY = 600 * MB
+_LOOPBACK = "127.0.0.1"
+
+
+class Simulator:
+    """`async with Simulator(settings) as simulator:` serves on loopback, at `simulator.url`."""
+
+    def __init__(self, settings: SimulatorSettings | None = None, *, port: int = 0) -> None:
+        self.port = port
+        self._host = Host(settings or SimulatorSettings())
+        self._jobs = Jobs(self._host)
+        self._control_calls = itertools.count()
+
+    @property
+    def url(self) -> str:
+        """The base URL for Anthropic, Gemini and Azure. OpenAI-style clients add `/v1`."""
+        return f"http://{_LOOPBACK}:{self.port}"
+
+    @property
+    def ledger(self) -> Ledger:
+        return self._host.ledger
+
+    @property
+    def settings(self) -> SimulatorSettings:
+        return self._host.settings()
+
+    def configure(self, model: str | None = None, **changes: Any) -> None:
+        """Change settings from now on, for one model or for all that have no value of their own."""
+        self._host.configure(model, changes)
+
+    async def __aenter__(self) -> Self:
+        app = web.Application(client_max_size=_MAX_BODY)
+        app.add_routes(self._routes())
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05)
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, _LOOPBACK, self.port, backlog=2048).start()
+        except (OSError, OverflowError) as error:
+            await self._runner.cleanup()
+            raise UsageError(
+                f"The simulator cannot listen on port {self.port}: {error}. Choose another."
+            ) from None
+        self.port = self._runner.addresses[0][1]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.cleanup()
+        await self._jobs.close()
+
+    def _routes(self) -> list[web.RouteDef]:
+        host, jobs = self._host, self._jobs
+        uploads = GeminiFiles(host)
+        chat, responses, anthropic, gemini = Chat(), Responses(), Anthropic(), Gemini(uploads.read_video)
+        models = {
+            "/v1/chat/completions": chat,
+            "/v1/responses": responses,
+            "/openai/v1/chat/completions": AzureChat(),
+            "/openai/deployments/{model}/chat/completions": AzureChat(),
+            "/openai/v1/responses": AzureResponses(),
+            "/openai/responses": AzureResponses(),
+            "/v1/messages": anthropic,
+            "/v1beta/models/{model}:generateContent": gemini,
+        }
+        controls: list[tuple[Protocol, list[web.RouteDef]]] = [
+            (chat, OpenAIBatches(jobs, chat, responses).routes()),
+            (anthropic, AnthropicBatches(jobs, anthropic).routes()),
+            (gemini, uploads.routes() + GeminiBatches(host, jobs, uploads.store, gemini).routes()),
+        ]
+        return [
+            *(web.post(path, partial(generate, host, protocol)) for path, protocol in models.items()),
+            *(
+                web.route(route.method, route.path, partial(self._control, protocol, route.handler))
+                for protocol, routes in controls
+                for route in routes
+            ),
+            web.get("/_simulator/ledger", self._show_ledger),
+            web.post("/_simulator/settings", self._change_settings),
+        ]
+
+    async def _control(
+        self, protocol: Protocol, handler: Handler, request: web.Request
+    ) -> web.StreamResponse:
+        """A call about files or batches. A fault strikes either before its effect or after it."""
+        settings, call = self.settings, next(self._control_calls)
+        faulty = happens(settings.control_fault_rate, "control", settings.seed, call)
+        try:
+            # An upload's address is its own credential.
+            if "upload_id" not in request.query:
+                self._host.check_access(protocol.key(request.headers))
+            if faulty and happens(0.5, "before", settings.seed, call):
+                raise Rejection("server", "The server had an error.")
+            with well_formed():
+                response = await handler(request)
+        except Rejection as rejection:
+            return transport.error_response(protocol, rejection, {})
+        return transport.reset(request) if faulty else response
+
+    async def _show_ledger(self, request: web.Request) -> web.Response:
+        start = request.query.get("from", "0")
+        if not start.isdecimal():
+            return transport.json_response({"error": "'from' must be an entry's number."}, 400)
+        return transport.json_response(self.ledger.totals() | {"entries": self.ledger.entries[int(start) :]})
+
+    async def _change_settings(self, request: web.Request) -> web.Response:
+        try:
+            changes = json_object(await request.read())
+            model = changes.pop("model", None)
+            self._host.configure(None if model is None else str(model), changes)
+        except (Rejection, UsageError) as error:
+            return transport.json_response({"error": str(error)}, 400)
+        return transport.json_response({"model": model, "changed": sorted(changes)})
