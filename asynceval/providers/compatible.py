@@ -6,7 +6,7 @@ from asynceval.core.reply import Failure, Reply, ReplyStatus, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.providers.base import Access
 from asynceval.providers.bodies import Inline, Json, given
-from asynceval.providers.json_provider import JsonProvider
+from asynceval.providers.json_provider import JsonProvider, no_video
 from asynceval.providers.options import Options
 from asynceval.providers.parsing import number, reply_status, string, table, tables, tokens
 from asynceval.providers.tokens import Family, family_of
@@ -22,6 +22,9 @@ _ENDINGS: dict[str, ReplyStatus] = {"length": "truncated", "content_filter": "bl
 class ChatOptions(Options):
     detail: Literal["auto", "low", "high", "original"] | None = None
     output_cap_field: CapField | None = None
+
+
+class HostOptions(ChatOptions):
     video_fps_field: FpsField | None = None
 
 
@@ -61,7 +64,7 @@ class Compatible(JsonProvider):
     key_envs: ClassVar[tuple[str, ...]] = ("OPENAI_COMPATIBLE_API_KEY",)
     key_required = False
     base_url_suffixes: ClassVar[tuple[str, ...]] = ("/chat/completions",)
-    options_type: ClassVar[type[Options]] = ChatOptions
+    options_type: ClassVar[type[Options]] = HostOptions
     options: ChatOptions
     output_cap_field: ClassVar[CapField] = "max_tokens"
     video_fps_field: ClassVar[FpsField] = "none"
@@ -91,6 +94,8 @@ class Compatible(JsonProvider):
         if isinstance(part, Image):
             image = given(url=Inline(part.base64, JPEG_URL), detail=self.options.detail)
             return {"type": "image_url", "image_url": image}
+        if not self.takes_video:
+            raise no_video()
         video: Json = {"type": "video_url", "video_url": {"url": Inline(part.base64, MP4_URL)}}
         if part.fps and self._fps_field in ("inside", "beside"):
             (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps
@@ -98,7 +103,8 @@ class Compatible(JsonProvider):
 
     @property
     def _fps_field(self) -> FpsField:
-        return self.options.video_fps_field or self.video_fps_field
+        chosen = self.options.video_fps_field if isinstance(self.options, HostOptions) else None
+        return chosen or self.video_fps_field
 
     def prompt(self, request: Request) -> Json:
         parts = request.parts

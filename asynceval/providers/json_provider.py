@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
+from asynceval.core.errors import UsageError
 from asynceval.core.reply import Failure, Reply, Usage
 from asynceval.core.request import Request, Shape, Text
 from asynceval.core.settings import Endpoint, Model
@@ -34,6 +35,10 @@ from asynceval.providers.tokens import Family, Fixed, family_of
 
 def _bytes(megabytes: float | None) -> int | None:
     return None if megabytes is None else max(1, round(megabytes * MB))
+
+
+def no_video() -> UsageError:
+    return UsageError("This provider takes no video. Use --input frames.")
 
 
 class JsonProvider(Provider):

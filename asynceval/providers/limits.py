@@ -28,7 +28,8 @@ def _image_problems(images: Sequence[Image], limits: Limits) -> Iterator[str]:
         long, short = max(image.width, image.height), min(image.width, image.height)
         frame = f"A frame of {image.width}x{image.height} pixels"
         if limits.image_side and long > limits.image_side:
-            yield f"{frame} is over the limit of {limits.image_side} a side. Use --max-side {limits.image_side}"
+            fits = limits.image_side
+            yield f"{frame} is over the limit of {fits} a side. Use --max-side {fits}"
         if limits.image_pixels and long * short > limits.image_pixels:
             fits = math.isqrt(limits.image_pixels * long // short)
             yield f"{frame} is over the limit of {limits.image_pixels:,} pixels. Use --max-side {fits}"
@@ -59,7 +60,7 @@ def _video_problems(videos: Sequence[Video], limits: Limits) -> Iterator[str]:
             )
         if limits.video_fps and video.fps and not limits.video_fps[0] <= video.fps <= limits.video_fps[1]:
             lowest, highest = limits.video_fps
-            yield f"The provider cannot sample {video.fps:g} frames a second. Set --fps from {lowest:g} to {highest:g}"
+            yield f"{video.fps:g} frames a second is out of range. Set --fps from {lowest:g} to {highest:g}"
 
 
 def _size_problem(images: Sequence[Image], videos: Sequence[Video], size: int, limit: int) -> str:

@@ -25,8 +25,8 @@ _RESERVED = {
 class Options(Settings):
     """What every provider takes. A subclass adds its own fields."""
 
-    shaping: ClassVar[tuple[str, ...] | None] = None
-    """The added fields that can change a reply; None for all of them."""
+    neutral: ClassVar[tuple[str, ...]] = ()
+    """Those of a class's own fields that cannot change a reply, so that a run continues when they change."""
 
     base_model: str | None = None
     tokens_per_image: Count | None = None
@@ -56,13 +56,14 @@ class Options(Settings):
         return f"There is no '{name}'.{did_you_mean(name, known)} Known: {', '.join(known)}."
 
     def that_shape_requests(self) -> dict[str, Any]:
-        added = type(self).model_fields.keys() - Options.model_fields.keys()
-        names = added if self.shaping is None else set(self.shaping)
-        return self.model_dump(mode="json", include=names, exclude_defaults=True)
+        neutral = {name for base in type(self).__mro__ for name in vars(base).get("neutral", ())}
+        return self.model_dump(mode="json", exclude={*neutral, *Options.model_fields}, exclude_defaults=True)
 
 
 class BatchOptions(Options):
     """For a provider with a batch API. An account's queue can be smaller than one full batch."""
+
+    neutral: ClassVar[tuple[str, ...]] = ("batch_max_requests", "batch_max_mb")
 
     batch_max_requests: Count | None = None
     batch_max_mb: Positive | None = None

@@ -1,0 +1,181 @@
+"""Anthropic's Messages API."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from asynceval.core.errors import UsageError
+from asynceval.core.reply import Failure, Reply, ReplyStatus, Usage
+from asynceval.core.request import Image, Part, Request, Text
+from asynceval.core.settings import Model
+from asynceval.providers.anthropic_batches import AnthropicBatches
+from asynceval.providers.base import Access, Billing, Limits, QuotaRules
+from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.json_provider import JsonProvider, no_video
+from asynceval.providers.limits import MB
+from asynceval.providers.names import maker_billing, version
+from asynceval.providers.options import BatchOptions, Options
+from asynceval.providers.parsing import reply_status, string, table, tokens
+from asynceval.providers.quota_headers import quota_headers
+from asynceval.providers.tokens import Family, claude_family
+
+CURRENT_VERSION = "2026-10-21"
+SAMPLING_VERSION = "2023-06-01"
+"""The last that takes temperature, top_p and top_k."""
+
+_ENDINGS: dict[str, ReplyStatus] = {
+    "max_tokens": "truncated",
+    "model_context_window_exceeded": "truncated",
+    "pause_turn": "truncated",
+    "refusal": "refused",
+}
+
+
+class AnthropicOptions(BatchOptions):
+    neutral: ClassVar[tuple[str, ...]] = ("api_version", "auth", "cache_ttl")
+
+    api_version: Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\d$")] | None = None
+    auth: Literal["api-key", "bearer"] | None = None
+    cache_ttl: Literal["5m", "1h"] = "5m"
+    thinking_budget: Annotated[int, Field(ge=1024)] | None = None
+
+
+def claude_limits(name: str, images: int) -> Limits:
+    has_long_context = (version(name, "claude") or 0) > 4.5
+    return Limits(
+        images=600 if has_long_context else 100,
+        request_bytes=32 * MB,
+        image_bytes=10 * MB,
+        image_side=2000 if images > 20 else 8000,
+    )
+
+
+def claude_cache_minimum(name: str) -> int:
+    """The lowest where it is not known: too low a figure costs a short wait, and too high a one, money."""
+    return 4096 if "haiku" in name and version(name, "claude") == 4.5 else 1024
+
+
+def _block(part: Part) -> Json:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    if isinstance(part, Image):
+        source = {"type": "base64", "media_type": "image/jpeg", "data": Inline(part.base64)}
+        return {"type": "image", "source": source}
+    raise no_video()
+
+
+def _usage(usage: Json) -> Usage | None:
+    if usage.get("input_tokens") is None or usage.get("output_tokens") is None:
+        return None
+    cached = tokens(usage.get("cache_read_input_tokens"))
+    written = tokens(usage.get("cache_creation_input_tokens"))
+    thinking = tokens(table(usage.get("output_tokens_details")).get("thinking_tokens"))
+    whole_input = tokens(usage["input_tokens"]) + cached + written
+    return Usage(whole_input, max(tokens(usage["output_tokens"]), thinking), cached, written, thinking)
+
+
+class Anthropic(JsonProvider):
+    description = "Anthropic's Claude models"
+    default_base_url = "https://api.anthropic.com"
+    base_url_env = "ANTHROPIC_BASE_URL"
+    base_url_suffixes = ("/v1/messages", "/v1")
+    key_envs = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    price_list = "anthropic"
+    request_id_header = "request-id"
+    quota_rules = QuotaRules(counts_cached_input=False)
+    quota_headers = quota_headers(
+        "anthropic-ratelimit-{kind}-{field}",
+        {"requests": "requests", "input-tokens": "input_tokens", "output-tokens": "output_tokens"},
+    )
+    options_type: ClassVar[type[Options]] = AnthropicOptions
+    options: AnthropicOptions
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.batches = AnthropicBatches(self, self.options)
+        sampling = [name for name in ("temperature", "top_p", "top_k") if name in self._settings]
+        self._version = self.options.api_version or (SAMPLING_VERSION if sampling else CURRENT_VERSION)
+        if sampling and self._version >= CURRENT_VERSION:
+            raise UsageError(
+                f"Anthropic's API version {self._version} refuses {sampling[0]}. "
+                f"Remove that setting from {model.name}, or the api_version option."
+            )
+
+    def path(self, access: Access) -> str:
+        return "/v1/messages"
+
+    def own_headers(self, access: Access) -> dict[str, str]:
+        auth = self.options.auth or ("bearer" if access.key_env == "ANTHROPIC_AUTH_TOKEN" else "api-key")
+        key = {"x-api-key": access.key} if access.key and auth == "api-key" else super().own_headers(access)
+        return {"anthropic-version": self._version, **key}
+
+    def own_limits(self, images: int) -> Limits:
+        return claude_limits(self.base_model, images)
+
+    def own_cache_minimum(self) -> int:
+        return claude_cache_minimum(self.base_model)
+
+    def own_billing(self) -> Billing:
+        billing = replace(
+            maker_billing("claude"),
+            batch_halves_cache_reads=True,
+            writes_unasked="cache_control" in self.model.extra_body,
+        )
+        long_cache = self.options.cache_ttl == "1h"
+        return replace(billing, long_cache=True, cache_write_share=2.0) if long_cache else billing
+
+    def token_family(self) -> Family:
+        return claude_family(self.base_model)
+
+    def _thinking(self) -> Json:
+        model, effort, budget = self.model, self.model.reasoning_effort, self.options.thinking_budget
+        if budget and budget >= model.max_output_tokens:
+            raise UsageError(
+                f"The thinking_budget of {model.name} ({budget}) leaves no room for an answer. "
+                f"Lower it, or raise --max-output-tokens above it."
+            )
+        if effort == "none" and not budget:
+            return {"thinking": {"type": "disabled"}}
+        fields: Json = {"output_config": {"effort": effort}} if effort else {}
+        if budget:
+            return fields | {"thinking": {"type": "enabled", "budget_tokens": budget}}
+        if effort and (version(self.base_model, "claude") or 5) <= 4.5:
+            raise UsageError(
+                f"{model.name} takes a number of thinking tokens, not a reasoning effort. "
+                "Use --provider-option thinking_budget=N, with N from 1024."
+            )
+        return fields | {"thinking": {"type": "adaptive"}} if effort else {}
+
+    def settings(self) -> Json:
+        model = self.model
+        return self._thinking() | given(
+            model=model.model_id,
+            max_tokens=model.max_output_tokens,
+            system=model.system or None,
+            temperature=model.temperature,
+            top_p=model.top_p,
+        )
+
+    def prompt(self, request: Request) -> Json:
+        content = [_block(part) for part in request.parts]
+        if (mark := self.cache_mark(request)) is not None:
+            ttl = "1h" if self.options.cache_ttl == "1h" else None
+            content[mark]["cache_control"] = given(type="ephemeral", ttl=ttl)
+        return {"messages": [{"role": "user", "content": content}]}
+
+    def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
+        usage = _usage(table(data.get("usage")))
+        if data.get("error"):
+            return self.failed_midway(data, usage)
+        text = "".join(block["text"] for block in data["content"] if block.get("type") == "text")
+        finish = string(data.get("stop_reason"))
+        category = string(table(data.get("stop_details")).get("category"))
+        return Reply(
+            text=text,
+            status=reply_status(text, finish, _ENDINGS),
+            finish=f"{finish}: {category}" if category else finish,
+            usage=usage,
+            model=string(data.get("model")),
+            request_id=request_id or string(data.get("id")),
+        )

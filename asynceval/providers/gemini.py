@@ -1,0 +1,190 @@
+"""The Gemini API's generateContent."""
+
+from dataclasses import replace
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from asynceval.core.errors import UsageError
+from asynceval.core.reply import Action, Cause, Failure, Reply, ReplyStatus, Usage
+from asynceval.core.request import Image, Part, Request, Text, Video
+from asynceval.core.settings import Model, Positive
+from asynceval.providers.base import Access, Billing, Limits, QuotaRules
+from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.error_rules import BAD_KEY, Remedy, Rule
+from asynceval.providers.gemini_batches import GeminiBatches
+from asynceval.providers.gemini_files import FILE_GONE, GeminiFiles, Upload
+from asynceval.providers.json_provider import JsonProvider
+from asynceval.providers.limits import MB, as_base64
+from asynceval.providers.names import maker_billing, version
+from asynceval.providers.options import BatchOptions, Options
+from asynceval.providers.parsing import reply_status, string, table, tables, tokens
+from asynceval.providers.steps import path_of
+from asynceval.providers.tokens import Family
+from asynceval.providers.tokens import Gemini as GeminiTokens
+
+_FILTERS = (
+    "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "OTHER",
+    "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "ESCALATION", "MODEL_ARMOR",
+)  # fmt: skip
+_ENDINGS: dict[str, ReplyStatus] = {"MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
+_ENDINGS.update(dict.fromkeys(_FILTERS, "blocked"))
+_HARMS = ("HARASSMENT", "HATE_SPEECH", "SEXUALLY_EXPLICIT", "DANGEROUS_CONTENT")
+_NO_FIXED_RATE = Remedy(Action.STOP, Cause.REQUEST, "Set --provider-option media_processing=omit.")
+
+
+class GeminiOptions(BatchOptions):
+    neutral: ClassVar[tuple[str, ...]] = ("upload", "inline_mb")
+
+    media_resolution: Literal["low", "medium", "high"] | None = None
+    media_processing: Literal["static", "agentic", "auto", "omit"] | None = None
+    thinking_budget: Annotated[int, Field(ge=-1)] | None = None
+    safety: Literal["off", "block_none", "block_only_high", "block_medium_and_above"] | None = None
+    upload: Upload = "auto"
+    inline_mb: Positive = 15
+
+
+def _usage(usage: Json) -> Usage | None:
+    if usage.get("promptTokenCount") is None:
+        return None
+    prompt, thoughts = tokens(usage["promptTokenCount"]), tokens(usage.get("thoughtsTokenCount"))
+    details = tables(usage.get("promptTokensDetails"))
+    audio = sum(tokens(detail.get("tokenCount")) for detail in details if detail.get("modality") == "AUDIO")
+    return Usage(
+        input=prompt + tokens(usage.get("toolUsePromptTokenCount")),
+        output=tokens(usage.get("candidatesTokenCount")) + thoughts,
+        cached=min(prompt, tokens(usage.get("cachedContentTokenCount"))),
+        reasoning=thoughts,
+        audio=min(prompt, audio),
+    )
+
+
+class Gemini(JsonProvider):
+    description = "Google's Gemini API, with native video"
+    takes_video = True
+    prefers_video = True
+    default_base_url = "https://generativelanguage.googleapis.com"
+    base_url_env = "GOOGLE_GEMINI_BASE_URL"
+    base_url_suffixes = ("/v1beta", "/v1")
+    key_envs = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    price_list = "google"
+    quota_rules = QuotaRules(day_zone="America/Los_Angeles")
+    hard_limits = Limits(
+        images=3600, request_bytes=100 * MB, videos=10, video_bytes=as_base64(2000 * MB), video_fps=(0, 24)
+    )
+    error_rules = (
+        Rule(
+            Remedy(Action.RETRY, Cause.FILE_NOT_READY), (400,), message=r"not in an? ACTIVE state|not ACTIVE"
+        ),
+        Rule(FILE_GONE, (403, 404), message=r"\bfiles?\b"),
+        Rule(BAD_KEY, (400,), message="API key (not valid|expired)|location is not supported"),
+        Rule(_NO_FIXED_RATE, (400,), message="media.?processing"),
+    )
+    options_type: ClassVar[type[Options]] = GeminiOptions
+    options: GeminiOptions
+    files: GeminiFiles
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        options = self.options
+        self.files = GeminiFiles(
+            self, options.upload, min(options.inline_mb, model.max_request_mb or 100) * MB
+        )
+        self.batches = GeminiBatches(self, options, self._resource)
+        takes_processing = (self._generation or 3) >= 3
+        self._processing = options.media_processing or ("static" if takes_processing else "omit")
+
+    @property
+    def _generation(self) -> float | None:
+        return version(self.base_model, "gemini")
+
+    @property
+    def _resource(self) -> str:
+        name = self.model.model_id
+        return path_of(name if name.startswith(("models/", "tunedModels/")) else f"models/{name}")
+
+    def path(self, access: Access) -> str:
+        return f"/v1beta/{self._resource}:generateContent"
+
+    def own_headers(self, access: Access) -> dict[str, str]:
+        return {"x-goog-api-key": access.key} if access.key else {}
+
+    def own_cache_minimum(self) -> int:
+        return 4096 if (self._generation or 0) > 3 else 2048
+
+    def own_billing(self) -> Billing:
+        return maker_billing("gemini")
+
+    def token_family(self) -> Family:
+        if "gemma" in self.base_model:
+            return super().token_family()
+        generation = table(self.model.extra_body.get("generationConfig"))
+        written = string(generation.get("mediaResolution")) or self.options.media_resolution
+        return GeminiTokens(self._generation, written and written.lower().removeprefix("media_resolution_"))
+
+    def settings(self) -> Json:
+        model, options = self.model, self.options
+        effort, resolution = model.reasoning_effort, options.media_resolution
+        if effort and options.thinking_budget is not None:
+            raise UsageError(f"{model.name} has both a reasoning effort and a thinking_budget. Keep one.")
+        thinking = given(thinkingBudget=options.thinking_budget, thinkingLevel=effort and effort.upper())
+        threshold = options.safety and options.safety.upper()
+        safety = [{"category": f"HARM_CATEGORY_{harm}", "threshold": threshold} for harm in _HARMS]
+        return given(
+            systemInstruction={"role": "user", "parts": [{"text": model.system}]} if model.system else None,
+            safetySettings=safety if threshold else None,
+            generationConfig=given(
+                maxOutputTokens=model.max_output_tokens,
+                temperature=model.temperature,
+                topP=model.top_p,
+                mediaResolution=resolution and f"MEDIA_RESOLUTION_{resolution.upper()}",
+                thinkingConfig={"thinkingBudget": 0} if effort == "none" else thinking or None,
+            ),
+        )
+
+    def _part(self, part: Part) -> Json:
+        if isinstance(part, Text):
+            return {"text": part.text}
+        if isinstance(part, Image):
+            return {"inlineData": {"mimeType": "image/jpeg", "data": Inline(part.base64)}}
+        return given(
+            fileData={"mimeType": "video/mp4", "fileUri": part.uri} if part.uri else None,
+            inlineData=None if part.uri else {"mimeType": "video/mp4", "data": Inline(part.base64)},
+            videoMetadata={"fps": part.fps} if part.fps else None,
+            mediaProcessing=None if self._processing == "omit" else self._processing.upper(),
+        )
+
+    def prompt(self, request: Request) -> Json:
+        return {"contents": [{"role": "user", "parts": [self._part(part) for part in request.parts]}]}
+
+    def check(self, request: Request) -> str | None:
+        if self.files.wanted_for(request):
+            # An uploaded clip does not count towards the size of the request.
+            parts = [
+                replace(part, uri="files/0") if isinstance(part, Video) else part for part in request.parts
+            ]
+            request = replace(request, parts=parts)
+        return super().check(request)
+
+    def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
+        usage = _usage(table(data.get("usageMetadata")))
+        if data.get("error"):
+            return self.failed_midway(data, usage)
+        candidate = next(iter(tables(data.get("candidates"))), {})
+        blocked = None if candidate else string(table(data.get("promptFeedback")).get("blockReason"))
+        if not (candidate or blocked or usage):
+            raise KeyError("candidates")
+        finish = blocked or string(candidate.get("finishReason"))
+        if finish == "PUP_LIMITED_DISABLED":
+            message = f"Google has limited or disabled this account under its use policy ({finish})."
+            return Failure(action=Action.STOP, cause=Cause.AUTH, message=message, status=200, usage=usage)
+        parts = tables(table(candidate.get("content")).get("parts"))
+        text = "".join(string(part.get("text")) or "" for part in parts if not part.get("thought"))
+        return Reply(
+            text=text,
+            status="blocked" if blocked else reply_status(text, finish, _ENDINGS),
+            finish=finish,
+            usage=usage,
+            model=string(data.get("modelVersion")),
+            request_id=string(data.get("responseId")),
+        )

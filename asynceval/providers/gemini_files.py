@@ -1,0 +1,91 @@
+"""Gemini's Files API, for clips that are too large to send inline, or that several questions share."""
+
+from typing import Literal
+
+from asynceval.core.reply import Action, Cause
+from asynceval.core.request import Request, Video
+from asynceval.providers.base import Access, Body, ProviderError, RemoteFile, Send
+from asynceval.providers.bodies import Json, body_size, json_body, split_body
+from asynceval.providers.error_rules import Remedy, Rule
+from asynceval.providers.json_provider import JsonProvider
+from asynceval.providers.limits import MB
+from asynceval.providers.parsing import string, table, unix_time
+from asynceval.providers.steps import Steps, json_object, path_of, required, unbilled
+
+Upload = Literal["auto", "always", "never"]
+
+CHUNK_BYTES = 8 * 1024 * 1024
+FILE_GONE = Remedy(Action.RETRY, Cause.FILE_GONE)
+_WORTH_SHARING = 1 * MB
+"""Sending less than this with each question is quicker than waiting for an upload to be processed."""
+_STATES: dict[str, Literal["active", "failed"]] = {"ACTIVE": "active", "FAILED": "failed"}
+
+
+async def upload_file(steps: Steps, name: str, media_type: str, content: Body) -> Json:
+    """By Google's resumable protocol. Returns the file's description."""
+    size, start_url = body_size(content), steps.url("/upload/v1beta/files")
+    announcement = {
+        "x-goog-upload-protocol": "resumable",
+        "x-goog-upload-command": "start",
+        "x-goog-upload-header-content-length": str(size),
+        "x-goog-upload-header-content-type": media_type,
+    }
+    description = json_body({"file": {"displayName": name, "mimeType": media_type, "sizeBytes": size}})
+    with unbilled():
+        response = await steps.post(start_url, description, announcement)
+        url = steps.named_url(start_url, response.headers.get("x-goog-upload-url", ""))
+        for index, chunk in enumerate(split_body(content, CHUNK_BYTES)):
+            offset = index * CHUNK_BYTES
+            headers = {
+                "content-type": media_type,
+                "x-goog-upload-offset": str(offset),
+                "x-goog-upload-command": "upload" if offset + CHUNK_BYTES < size else "upload, finalize",
+            }
+            response = await steps.post(url, chunk, headers)
+        file = table(json_object(response.body).get("file"))
+        required(file, "name")
+        return file
+
+
+def _remote_file(file: Json) -> RemoteFile:
+    with unbilled():
+        return RemoteFile(
+            required(file, "name"),
+            required(file, "uri"),
+            _STATES.get(string(file.get("state")) or "", "processing"),
+            unix_time(file.get("expirationTime")),
+            string(table(file.get("error")).get("message")),
+        )
+
+
+class GeminiFiles:
+    def __init__(self, provider: JsonProvider, when: Upload, inline_bytes: float) -> None:
+        self._provider = provider
+        self._when = when
+        self._inline_bytes = inline_bytes
+
+    def wanted_for(self, request: Request) -> bool:
+        sizes = [part.base64.size for part in request.parts if isinstance(part, Video)]
+        if not sizes or self._when != "auto":
+            return bool(sizes) and self._when == "always"
+        return sum(sizes) > min(
+            self._inline_bytes, _WORTH_SHARING if request.cache_key else self._inline_bytes
+        )
+
+    def _steps_on_a_file(self, send: Send, access: Access) -> Steps:
+        return Steps(self._provider, send, access, [Rule(FILE_GONE, (404,))])
+
+    async def upload(self, send: Send, access: Access, video: Video) -> RemoteFile:
+        steps = Steps(self._provider, send, access, rules=())
+        return _remote_file(await upload_file(steps, f"asynceval-{video.digest}", "video/mp4", [video.raw]))
+
+    async def look_up(self, send: Send, access: Access, name: str) -> RemoteFile:
+        with unbilled():
+            return _remote_file(await self._steps_on_a_file(send, access).get(f"/v1beta/{path_of(name)}"))
+
+    async def delete(self, send: Send, access: Access, name: str) -> None:
+        try:
+            await self._steps_on_a_file(send, access).delete(f"/v1beta/{path_of(name)}")
+        except ProviderError as error:
+            if error.failure.cause is not Cause.FILE_GONE:
+                raise
