@@ -1,7 +1,7 @@
 """What the engine asks of a benchmark. A new one need only write `load`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -13,6 +13,7 @@ from asynceval.core.records import Extraction
 from asynceval.core.request import Image, Part, Text, Video
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import TEMPLATES, fill, load_templates, option_fields, quoted
+from asynceval.tasks.tables import Columns, Problems, Row, read_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,18 @@ class Dataset:
     layout: Layout
     notes: list[str] = field(default_factory=list)
     """What the user should know about this copy of the data, such as why it has no robustness score."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Release:
+    """Where a benchmark is on Hugging Face. Paths are glob patterns inside the repository."""
+
+    repositories: tuple[str, ...]
+    """Its name, then any former ones."""
+    questions: tuple[str, ...]
+    """All that `load` reads."""
+    archives: tuple[str, ...] = ()
+    """Zip and tar files that hold videos. Videos that lie loose in the repository need no pattern."""
 
 
 class Task(ABC):
@@ -49,9 +62,18 @@ class Task(ABC):
         self.request_options = self.options.model_dump(mode="json")
         self.templates = load_templates(self.default_templates, templates)
 
+    @property
+    def release(self) -> Release | None:
+        """What to download when no data is given."""
+        return None
+
     @abstractmethod
     def load(self, data: Path) -> Dataset:
         """Raises one UsageError that lists every problem. A missing video is not one: it fails later."""
+
+    def rows(self, path: Path, columns: Columns, problems: Problems) -> Iterator[Row]:
+        """For `load`: the rows of a table in any format, read as the task's options say."""
+        return read_rows(path, columns, problems, encoding=self.options.encoding, sheet=self.options.sheet)
 
     def prompt(self, question: Question) -> str:
         """The text that follows the media."""

@@ -1,0 +1,88 @@
+"""One row of a table. A cell that cannot be read is recorded as a problem, and reading goes on."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from asynceval.tasks.tables.problems import Problems, shown
+from asynceval.tasks.tables.values import PLACEHOLDERS, as_list, as_name, as_seconds, as_text
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    path: Path
+    headings: Mapping[str, str]
+    """Each column as the file spells it."""
+    problems: Problems
+    decimal_comma: bool = False
+
+
+@dataclass(slots=True)
+class Row:
+    origin: Origin
+    number: int
+    cells: dict[str, object]
+    failed: tuple[str, ...] = ()
+    """The columns at fault. A row with any must not become a question."""
+
+    def fail(self, column: str, cause: str) -> None:
+        if column not in self.failed:
+            self.failed += (column,)
+            origin = self.origin
+            origin.problems.add(origin.path, self.number, origin.headings.get(column, column), cause)
+
+    def read(self, column: str, parse: Callable[[object], T], fallback: T) -> T:
+        try:
+            return parse(self.cells.get(column))
+        except ValueError as error:
+            self.fail(column, str(error))
+            return fallback
+
+    def optional(self, column: str) -> str:
+        return self.read(column, as_text, "")
+
+    def text(self, column: str) -> str:
+        return self._filled(column, self.optional(column))
+
+    def name(self, column: str) -> str:
+        return self._filled(column, self.read(column, as_name, ""))
+
+    def optional_name(self, column: str) -> str:
+        name = self.read(column, as_name, "")
+        return "" if name.lower() in PLACEHOLDERS else name
+
+    def whole_number(self, column: str) -> int:
+        whole, _, fraction = self.text(column).replace(",", ".").partition(".")
+        if whole.isdecimal() and len(whole) < 20 and not fraction.strip("0"):
+            return int(whole)
+        self.fail(column, f"{shown(self.cells.get(column))} is not a whole number from 0 up.")
+        return 0
+
+    def seconds(self, column: str) -> float | None:
+        if self.cells.get(column) is None:
+            return None
+        return self.read(column, lambda cell: as_seconds(cell, decimal_comma=self.origin.decimal_comma), None)
+
+    def window(self, start_column: str, end_column: str) -> tuple[float | None, float | None]:
+        start, end = self.seconds(start_column), self.seconds(end_column)
+        if end is not None and end <= (start or 0):
+            self.fail(end_column, f"the window ends at {end:g} s, which is not after its start.")
+        return start, end
+
+    def items(self, column: str, separator: str | None = None) -> list[str]:
+        return self.read(column, lambda cell: [as_text(item) for item in as_list(cell, separator)], [])
+
+    def claim(self, column: str, name: str, seen: dict[str, int]) -> str:
+        """Records `name` in `seen`; it is a problem if an earlier row has it."""
+        if name and name in seen:
+            self.fail(column, f"{shown(name)} is also the id of row {seen[name]}. Give each row its own.")
+        seen.setdefault(name, self.number)
+        return name
+
+    def _filled(self, column: str, text: str) -> str:
+        if not text:
+            self.fail(column, "is empty. Fill it in, or delete the row.")
+        return text
