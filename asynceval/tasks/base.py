@@ -1,7 +1,7 @@
 """What the engine asks of a benchmark. A new one need only write `load`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
@@ -34,6 +34,10 @@ class Release:
     """All that `load` reads."""
     archives: tuple[str, ...] = ()
     """Zip and tar files that hold videos. Videos that lie loose in the repository need no pattern."""
+    edition: str = ""
+    """Added to the folder's name, to keep apart two encodings of the same videos."""
+    within: Callable[[str], str] = lambda path: ""
+    """Given a video's usual path, text that the folders of a namesake in an archive must contain."""
 
 
 class Task(ABC):

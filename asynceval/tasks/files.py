@@ -143,6 +143,10 @@ class VideoFinder:
             self._found[usual] = elsewhere or Source(path)
         return self._found[usual]
 
+    def find_frames(self, usual: str, fps: float) -> Source:
+        """A video that is kept as a folder of images, which cannot be read inside an archive."""
+        return Source(str(self._root / usual), fps=fps)
+
     @cached_property
     def _index(self) -> NameIndex[Source]:
         files = [

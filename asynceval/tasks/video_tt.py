@@ -50,6 +50,7 @@ class VideoTT(Task):
             repositories=("lmms-eval/video-tt", "lmms-lab/video-tt"),
             questions=("data/test*.parquet",),
             archives=(f"*{self.options.videos.upper()}*.zip",),
+            edition="-hq" if self.options.videos == "hq" else "",
         )
 
     def load(self, data: Path) -> Dataset:

@@ -75,6 +75,9 @@ class Row:
     def items(self, column: str, separator: str | None = None) -> list[str]:
         return self.read(column, lambda cell: [as_text(item) for item in as_list(cell, separator)], [])
 
+    def tags(self, *columns: str) -> dict[str, str]:
+        return {column: text for column in columns if (text := self.optional(column))}
+
     def claim(self, column: str, name: str, seen: dict[str, int]) -> str:
         """Records `name` in `seen`; it is a problem if an earlier row has it."""
         if name and name in seen:
