@@ -10,7 +10,7 @@ from asynceval.report.html.grouping import Benchmark, Run
 from asynceval.scoring.shapes import Estimate, Scorecard
 
 NOT_SET = "–"
-_KINDS = ("Incomplete", "Warning", "Deviation", "Pass mark", "Unusable", "Note")
+_KINDS = ("Incomplete", "Warning", "Deviation", "Unusable", "Note")
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,6 @@ def _caveats(card: Scorecard) -> list[tuple[str, str]]:
             f"to {points(possible['highest'])}%. {stop}"
         )
         found.append(("Incomplete", text.strip()))
-    if other := card["other_reading"]:
-        text = f"With {other['pass_mark']} in place of {card['grading']['pass_mark']}, accuracy is "
-        text += _percent(other["metrics"]["accuracy"])
-        if "robustness" in other["metrics"]:
-            text += f" and robustness is {_percent(other['metrics']['robustness'])}"
-        found.append(("Pass mark", text + "."))
     if usable := card["usable_accuracy"]:
         text = f"Counted wrong: {_listed(card['unusable'])}. Without them, accuracy is {_percent(usable)}."
         found.append(("Unusable", text))

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import count
 from typing import Any
 
-from asynceval.core.question import Question, Source
+from asynceval.core.question import Clip, Question, Source
 from asynceval.core.text import printable
 
 
@@ -35,7 +35,7 @@ class Strips:
         if not views or not len(views) == len(digests) == len(question.clips):
             return None
         return [
-            self._strip(self._video(clip.source, digest), clip.label or "", clip.source.name, times)
+            self._strip(self._video(clip.source, digest), clip, times)
             for clip, digest, times in zip(question.clips, digests, views, strict=True)
             if times
         ]
@@ -48,17 +48,21 @@ class Strips:
             self.videos[number].sources.append(source)
         return number
 
-    def _strip(self, video: int, label: str, name: str, times: list[float]) -> int:
-        number = self._strip_numbers.setdefault((video, label, name, *times), len(self.rows))
+    def _strip(self, video: int, clip: Clip, times: list[float]) -> int:
+        number = self._strip_numbers.setdefault((video, clip, *times), len(self.rows))
         if number == len(self.rows):
-            self.rows.append(
-                {"video": video, "label": printable(label), "name": printable(name), "times": times}
-            )
+            self.rows.append({"video": video, "clip": clip_row(clip), "times": times})
             ranks, in_order = self.videos[video].ranks, sorted(set(times))
             for rank, position in enumerate(spread_order(len(in_order))):
                 time = in_order[position]
                 ranks[time] = min(rank, ranks.get(time, rank))
         return number
+
+
+def clip_row(clip: Clip) -> dict[str, Any]:
+    """The file's name without its path, since reports get shared."""
+    label = printable(clip.label or "")
+    return {"name": printable(clip.source.name), "label": label, "start": clip.start, "end": clip.end}
 
 
 @cache

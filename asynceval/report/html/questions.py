@@ -10,7 +10,7 @@ import orjson
 from asynceval.core.question import Question
 from asynceval.core.results import PassMark, Result
 from asynceval.core.text import printable
-from asynceval.report.html.frames import Strips
+from asynceval.report.html.frames import Strips, clip_row
 from asynceval.report.html.grouping import Benchmark, Run, identity
 from asynceval.store import RecordReader, read_prompts, read_video_digests
 
@@ -28,13 +28,13 @@ class QuestionData:
     def __init__(self, benchmarks: list[Benchmark]) -> None:
         self.strips = Strips()
         self._text_limit = _LONGEST_TEXT
-        self._shortened = False
+        self._longest = 0
         self._benchmarks = benchmarks
 
     @property
     def notes(self) -> list[str]:
         note = f"Texts over {self._text_limit:,} characters are shortened; the run folder has them whole."
-        return [note] if self._shortened else []
+        return [note] if self._longest > self._text_limit else []
 
     def packed(self, limit_bytes: int) -> str:
         """Gzipped JSON in base64, which no text can break out of. Long texts are cut until it fits."""
@@ -42,12 +42,13 @@ class QuestionData:
             self.strips = Strips()
             rows = [self._rows(benchmark) for benchmark in self._benchmarks]
             plain = orjson.dumps({"benchmarks": rows, "strips": self.strips.rows})
-            last_try = self._text_limit <= _SHORTEST_TEXT
+            longest_kept = min(self._text_limit, self._longest)
+            last_try = longest_kept <= _SHORTEST_TEXT
             if len(plain) <= _UNPACKED_BYTES or last_try:
                 packed = base64.b64encode(gzip.compress(plain, compresslevel=5, mtime=0))
                 if len(packed) <= limit_bytes or last_try:
                     return packed.decode()
-            self._text_limit //= 2
+            self._text_limit = max(_SHORTEST_TEXT, longest_kept // 2)
 
     def _rows(self, benchmark: Benchmark) -> Row:
         questions: dict[Hashable, Row] = {}
@@ -82,7 +83,7 @@ class QuestionData:
                 for letter, text in (question.options or {}).items()
             ],
             "tags": [[printable(name), self._text(value)] for name, value in (question.tags or {}).items()],
-            "clips": [[printable(clip.source.name), clip.start, clip.end] for clip in question.clips],
+            "clips": [clip_row(clip) for clip in question.clips],
             "prompts": [],
             "answers": [],
         }
@@ -106,8 +107,9 @@ class QuestionData:
         """Cuts from the middle, since a long reply gives its answer at one end."""
         if text is None:
             return None
+        self._longest = max(self._longest, len(text))
         if len(text) > self._text_limit:
-            self._shortened, half = True, self._text_limit // 2
+            half = self._text_limit // 2
             text = f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
         return printable(text)
 

@@ -49,15 +49,20 @@ function verdictText(answer, run) {
   return answer.outcome === "no_choice" ? `no choice found by ${grader}` : "";
 }
 
-function stripView({ video, label, name, times }) {
+function clipText({ label, name, start, end }) {
+  const whole = !start && end === null;
+  const span = whole ? "" : ` from ${seconds(start ?? 0)} to ${end === null ? "its end" : seconds(end)}`;
+  return `${label && `${label}: `}${name}${span}`;
+}
+
+function stripView({ video, clip, times }) {
   const { images, problems } = thumbnailData();
   const stored = new Map(images[video]);
   const shown = times.filter((time) => stored.has(time));
   const thinned = shown.length > 0 && shown.length < times.length;
   const shuffled = times.some((time, at) => time < times[at - 1]);
   const caption = [
-    label,
-    name,
+    clipText(clip),
     `${counted(times.length, "frame")} sent${shuffled ? " in this order" : ""}`,
     thinned && `${shown.length} shown`,
     problems[video] && `no thumbnails: video ${problems[video]}`,
@@ -71,7 +76,7 @@ function stripView({ video, label, name, times }) {
     "div",
     { className: "strip" },
     small(caption.filter(Boolean).join(" · ")),
-    shown.length > 0 && element("ol", { tabIndex: 0, ariaLabel: `Frames of ${label || name}` }, shown.map(frame)),
+    shown.length > 0 && element("ol", { tabIndex: 0, ariaLabel: `Frames of ${clip.label || clip.name}` }, shown.map(frame)),
     shown.length < times.length && element("details", {}, element("summary", {}, "Times of all frames"), list),
   );
 }
@@ -81,8 +86,7 @@ function mediaView(question, answer, run, strips) {
   if (answer.reply === undefined || !question.clips.length) return null;
   if (run.input === "none") return small("No video was sent.");
   if (run.input !== "video") return small("The run has no record of what the model saw.");
-  const window = ([name, start, end]) => `${name} from ${seconds(start ?? 0)} to ${end === null ? "its end" : seconds(end)}`;
-  return small(`Sent as video, so the provider chose the frames: ${question.clips.map(window).join("; ")}.`);
+  return small(`Sent as video, so the provider chose the frames: ${question.clips.map(clipText).join("; ")}.`);
 }
 
 function answerView(question, answer, run, media) {
@@ -93,15 +97,18 @@ function answerView(question, answer, run, media) {
     answer.latency !== undefined && seconds(answer.latency),
     answer.cost && `$${answer.cost.toLocaleString("en", { maximumSignificantDigits: 2 })}`,
   ];
+  const texts = [
+    answer.reply !== undefined && block("Reply", answer.reply ? quoted(answer.reply) : small("No text.")),
+    answer.verdict && block("The judge's verdict", quoted(answer.verdict)),
+    answer.error && block("Error", quoted(answer.error)),
+  ];
   const name = element("span", { className: "named" }, badge(answer.run), run.label);
   return element(
     "div",
     { className: "answer" },
     element("header", {}, name, tag(word, kind), small(facts.filter(Boolean).join(" · "))),
     media,
-    answer.reply !== undefined && block("Reply", answer.reply ? quoted(answer.reply) : small("No text.")),
-    answer.verdict && block("The judge's verdict", quoted(answer.verdict)),
-    answer.error && block("Error", quoted(answer.error)),
+    texts.some(Boolean) && element("div", { className: "pair" }, texts),
   );
 }
 
@@ -167,7 +174,13 @@ const FILTERS = {
 
 function mentions(question, answers, words) {
   const searchable = (texts) => texts.flat(2).join("\n").toLowerCase();
-  question.searched ??= searchable([question.id, question.text, question.gold, question.options, question.prompts, question.tags.map(([, value]) => value), question.clips.map(([name]) => name)]);
+  const { id, text, gold, options, prompts, tags, clips } = question;
+  question.searched ??= searchable([
+    [id, text, gold, prompts],
+    options.map(([, option]) => option),
+    tags.map(([, value]) => value),
+    clips.map(({ name }) => name),
+  ]);
   for (const answer of answers) answer.searched ??= searchable([answer.reply, answer.verdict, answer.error]);
   return words.every((word) => [question, ...answers].some(({ searched }) => searched.includes(word)));
 }

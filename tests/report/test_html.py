@@ -1,0 +1,274 @@
+import base64
+import gzip
+import json
+import random
+import re
+from dataclasses import replace
+from html import unescape
+from pathlib import Path
+
+import numpy as np
+import pytest
+import simplejpeg
+
+from asynceval.core.errors import UsageError
+from asynceval.core.question import Question
+from asynceval.report.html import page, write_report
+from asynceval.report.html.axes import linear_axis, price_axis
+from asynceval.report.html.frames import spread_order
+from asynceval.report.html.grouping import baseline_of, group_runs
+from asynceval.report.html.throughput import timelines
+from asynceval.store import read_run
+from asynceval.store.writing import open_folder
+from benchmarks.report_size import FPS, LAYOUT, five_variants, write_run, write_video
+
+TEXT_QUESTIONS = [Question(id=f"q{number}", text=f"Question {number}?", answer="yes") for number in range(8)]
+
+
+def always_right(question):
+    return "right", f"Reply to {question.id}"
+
+
+def in_turn(*outcomes):
+    remaining = iter(outcomes)
+    return lambda question: (next(remaining), "Some text")
+
+
+def grey_video(path, frames=20, step=12):
+    """Each frame's brightness is its number times `step`."""
+    return write_video(path, [np.full((48, 64, 3), step * frame, np.uint8) for frame in range(frames)])
+
+
+class Report:
+    def __init__(self, runs, **options):
+        path = runs[0].path.parent / "report.html"
+        write_report(runs, path, **options)
+        self.size, self.html = path.stat().st_size, path.read_text(encoding="utf-8")
+        packed, thumbnails = re.findall(r'-data">(.*?)</script>', self.html)
+        self.data = json.loads(gzip.decompress(base64.b64decode(packed)))
+        self.images = {video: dict(pairs) for video, pairs in json.loads(thumbnails)["images"].items()}
+        body = self.html[self.html.index("<body>") : self.html.index("<script")]
+        self.text = " ".join(unescape(re.sub("<[^>]+>", " ", body)).split())
+
+    def answers(self, question=0):
+        return self.data["benchmarks"][0]["questions"][question]["answers"]
+
+
+@pytest.fixture
+def video_questions(tmp_path):
+    return five_variants("a", grey_video(tmp_path / "a.mp4"))
+
+
+def test_failures_are_shown_beside_both_denominators(tmp_path):
+    answer = in_turn(*["right"] * 2, *["wrong"] * 4, "failed", "unjudged")
+    text = Report([write_run(tmp_path / "run", TEXT_QUESTIONS, answer)]).text
+    assert "2/6" in text
+    assert "1 failed, 1 unjudged. 2 of all 8 are right so far" in text
+    assert "from 25.0% to 50.0%" in text
+    assert "100.0 with pass mark >=3" in text
+
+
+def test_published_figures_deviations_and_simulation_are_marked(tmp_path):
+    layout = LAYOUT | {"published": [{"name": "Human", "accuracy": 83.2}], "source": "Table 1"}
+    invocation = {"deviations": ["8 frames, not 80."]}
+    run = write_run(
+        tmp_path / "run", TEXT_QUESTIONS, always_right, layout=layout, invocation=invocation, simulated=True
+    )
+    text = Report([run]).text
+    assert "Human published 83.2" in text
+    assert "Table 1" in text
+    assert "Deviation 8 frames, not 80." in text
+    assert "Simulated." in text
+
+
+def test_an_unknown_price_is_not_shown_as_free(tmp_path):
+    text = Report([write_run(tmp_path / "run", TEXT_QUESTIONS, always_right, cost=None)]).text
+    assert "Cost unknown" in text
+    assert "$0" not in text
+
+
+@pytest.mark.parametrize("outcome", ["pending", "failed"])
+def test_a_run_with_nothing_scored_has_no_score(tmp_path, video_questions, outcome):
+    runs = [
+        write_run(
+            tmp_path / name, video_questions, lambda _: (outcome, "down"), settings={"ablation": ablation}
+        )
+        for name, ablation in [("a", None), ("b", None), ("c", "no-video")]
+    ]
+    assert "Accuracy of 1 undefined" in Report(runs).text
+
+
+def test_the_page_names_no_local_path_or_address(tmp_path, video_questions):
+    invocation = {"base_urls": ["http://127.0.0.1:8123/v1"]}
+    report = Report([write_run(tmp_path / "run", video_questions, always_right, invocation=invocation)])
+    everything = report.html + json.dumps(report.data)
+    assert tmp_path.name not in everything
+    assert "http://" not in everything
+    assert "https://" not in everything
+
+
+def test_thumbnails_show_the_recorded_frames_and_are_stored_once(tmp_path, video_questions):
+    plain = write_run(tmp_path / "plain", video_questions, always_right, frames=6)
+    settings = {"ablation": "shuffled-frames"}
+    shuffled = write_run(tmp_path / "shuffled", video_questions, always_right, frames=6, settings=settings)
+    report = Report([plain, shuffled])
+    times = [frame / FPS for frame in range(6)]
+    assert [strip["times"] for strip in report.data["strips"]] == [times, times[::-1]]
+    [images] = report.images.values()
+    assert sorted(images) == times
+    for time, image in images.items():
+        assert report.html.count(image) == 1
+        assert simplejpeg.decode_jpeg(base64.b64decode(image)).mean() == pytest.approx(12 * FPS * time, abs=4)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "reason"),
+    [(Path.unlink, "missing or unreadable"), (lambda path: grey_video(path, 21, 5), "changed since the run")],
+)
+def test_a_video_that_is_not_what_the_model_saw_is_not_shown(tmp_path, video_questions, spoil, reason):
+    questions = video_questions + five_variants("b", grey_video(tmp_path / "b.mp4", step=9))
+    run = write_run(tmp_path / "run", questions, always_right)
+    spoil(tmp_path / "a.mp4")
+    report = Report([run])
+    assert list(report.images) == ["1"]
+    assert f"No thumbnails for 1 video: {reason}." in report.text
+    assert report.answers()[0]["reply"] == "Reply to a-0"
+
+
+def test_only_the_run_that_saw_the_present_video_gets_its_thumbnails(tmp_path, video_questions):
+    before = write_run(tmp_path / "before", video_questions, always_right)
+    grey_video(tmp_path / "a.mp4", 21, 5)
+    report = Report([before, write_run(tmp_path / "after", video_questions, always_right)])
+    videos = [report.data["strips"][answer["strips"][0]]["video"] for answer in report.answers()]
+    assert [str(video) in report.images for video in videos] == [False, True]
+
+
+def test_thumbnails_can_be_left_out(tmp_path, video_questions):
+    report = Report([write_run(tmp_path / "run", video_questions, always_right)], thumbnails=False)
+    assert not report.images
+    assert "written without thumbnails" in report.text
+
+
+def test_thumbnails_are_thinned_evenly_to_fit(tmp_path, monkeypatch):
+    questions = [
+        question
+        for step in (9, 10, 11)
+        for question in five_variants(f"v{step}", grey_video(tmp_path / f"{step}.mp4", step=step))
+    ]
+    run = write_run(tmp_path / "run", questions, always_right, frames=20)
+    whole = Report([run])
+    assert "thinned" not in whole.text
+    limit = whole.size - sum(len(image) for images in whole.images.values() for image in images.values()) // 2
+    monkeypatch.setattr(page, "LIMIT_BYTES", limit)
+    thinned = Report([run])
+    counts = [len(images) for images in thinned.images.values()]
+    assert thinned.size <= limit
+    assert max(counts) - min(counts) <= 1
+    assert all({0, 1.9} <= images.keys() for images in thinned.images.values())
+    assert f"{sum(counts)} of 60 frames are shown" in thinned.text
+
+
+def test_long_replies_keep_both_ends_and_fit(tmp_path, monkeypatch):
+    noise = random.Random(0)
+    run = write_run(
+        tmp_path / "run", TEXT_QUESTIONS, lambda _: ("right", f"A{noise.randbytes(20_000).hex()}Z")
+    )
+    monkeypatch.setattr(page, "LIMIT_BYTES", 100_000)
+    report = Report([run])
+    assert report.size <= 100_000
+    assert re.fullmatch(r"A\w+\n\[… [\d,]+ characters left out …\]\n\w+Z", report.answers()[0]["reply"])
+    assert "are shortened" in report.text
+
+
+async def test_it_can_be_written_from_inside_an_event_loop(tmp_path, video_questions):
+    run = write_run(tmp_path / "run", video_questions, always_right)
+    assert Report([run]).images
+
+
+def test_runs_are_grouped_by_their_questions_and_told_apart(tmp_path):
+    def dataset(name):
+        return {"path": f"/data/{name}.csv", "fingerprint": name, "revision": None}
+
+    others = [replace(question, text="Something else?") for question in TEXT_QUESTIONS]
+    first = write_run(tmp_path / "first", TEXT_QUESTIONS, always_right, dataset=dataset("x"))
+    other = write_run(tmp_path / "other", others, always_right, dataset=dataset("y"))
+    part = write_run(tmp_path / "part", TEXT_QUESTIONS[:3], always_right, dataset=dataset("z"))
+    model = first.manifest["model"]
+    assert {b.title: [run.label for run in b.runs] for b in group_runs([first, other, part, first])} == {
+        "Made-up benchmark (x.csv)": [f"{model} (first)", f"{model} (part)"],
+        "Made-up benchmark (y.csv)": [model],
+    }
+
+
+def test_an_ablation_is_held_to_its_own_model_and_frame_count(tmp_path):
+    def run(name, model, frames, ablation=None, answer=always_right):
+        options = {"model": model, "label": name, "frames": frames, "settings": {"ablation": ablation}}
+        return write_run(tmp_path / name, TEXT_QUESTIONS, answer, **options)
+
+    runs = [
+        run("other", "x/other", 8),
+        run("few", "x/model", 4),
+        run("baseline", "x/model", 8),
+        run("shuffled", "x/model", 8, "shuffled-frames", in_turn(*["right"] * 5, *["wrong"] * 3)),
+        run("alone", "x/third", 8, "no-video"),
+    ]
+    [benchmark] = group_runs(runs)
+    assert baseline_of(benchmark.runs[3], benchmark).label == "baseline"
+    text = Report(runs).text
+    assert "All questions 4 37.5" in text
+    assert "alone has no baseline here" in text
+
+
+def test_runs_that_share_a_quota_are_summed_and_pauses_left_out(tmp_path):
+    questions = [Question(id=f"q{number}", text="?", answer="yes") for number in range(61)]
+    runs = [
+        write_run(tmp_path / name, questions, always_right, invocation={"time": start, "quota": quota})
+        for name, start, quota in [("a", 0, {"rpm": 150}), ("b", 0, {"rpm": 150}), ("c", 9000, {"tpm": 1e5})]
+    ]
+    [timeline] = timelines(group_runs(runs)[0])
+    requests, tokens = timeline.plots
+    assert timeline.time_axis.high == pytest.approx(120)
+    assert timeline.restarts == [pytest.approx(60)]
+
+    def mean_rate(plot, quota):
+        return np.mean([bin.rates["replied"] for bin in plot.bins if bin.quota == quota])
+
+    assert mean_rate(requests, 150) == pytest.approx(122)
+    assert mean_rate(requests, None) == pytest.approx(61)
+    assert mean_rate(tokens, 1e5) == pytest.approx(61_000)
+
+
+def test_throughput_counts_refusals_but_not_the_judge_or_batches(tmp_path):
+    folder = write_run(tmp_path / "run", TEXT_QUESTIONS, always_right).path
+    with open_folder(folder) as run:
+        for number, extra in enumerate([{}, {"role": "judge"}, {"batch": "b"}], 100):
+            common = {"time": 4.0, "attempt": number, "role": "model", "key": "k", "question": "q0"} | extra
+            run.record(common | {"type": "attempt", "reserved": None})
+            run.record(common | {"type": "failure", "cause": "rate_limit", "message": "", "final": False})
+    [timeline] = timelines(group_runs([read_run(folder)])[0])
+    assert timeline.outcomes == {"replied": 8, "limited": 1, "other": 0}
+
+
+def test_bad_requests_name_their_cause(tmp_path):
+    run = write_run(tmp_path / "run", TEXT_QUESTIONS, always_right)
+    with pytest.raises(UsageError, match="at least one run"):
+        write_report([], tmp_path / "report.html")
+    with pytest.raises(UsageError, match="HTML file"):
+        write_report([run], run.path / "journal.jsonl")
+    with pytest.raises(UsageError, match="Cannot write"):
+        write_report([run], run.path / "run.json" / "report.html")
+
+
+def test_every_prefix_of_the_frame_order_is_spread_out():
+    for length in range(1, 130):
+        order = spread_order(length)
+        assert sorted(order) == list(range(length))
+        for shown in range(3, length):
+            assert np.diff(sorted(order[:shown])).max() <= 2 * length / (shown - 1) + 1
+
+
+def test_axes_cover_their_values_with_round_numbers():
+    assert linear_axis([-12, 47]).ticks == (-20, 0, 20, 40, 60)
+    assert linear_axis([]).high == 1
+    assert not price_axis([0, 50]).logarithmic
+    assert price_axis([0.2, 50]).at(1) == pytest.approx(100 / 3, abs=0.01)
