@@ -51,7 +51,7 @@ def paper_tables(cards: Sequence[Scorecard], style: Literal["markdown", "latex"]
     for card in cards:
         benchmarks.setdefault(card["title"], []).append(card)
     tables = [render(table) for runs in benchmarks.values() for table in _tables(runs)]
-    preamble = ["% Needs \\usepackage{booktabs} and \\usepackage{adjustbox}."] if style == "latex" else []
+    preamble = ["% Needs \\usepackage{booktabs} and \\usepackage{graphicx}."] if style == "latex" else []
     return "\n\n".join(preamble + tables) + "\n"
 
 
@@ -129,7 +129,7 @@ def _notes(cards: list[Scorecard]) -> Iterator[str]:
         sample, sentences = card["sample"], []
         if sample["questions"] < sample["population"]:
             sentences.append(
-                f"A sample of {sample['questions']:,} of {counted(sample['population'], 'question')}."
+                f"Scored on {sample['questions']:,} of {counted(sample['population'], 'question')}."
             )
         if possible := card["possible"]:
             sentences.append(
@@ -182,7 +182,7 @@ def _latex(table: _Table) -> str:
             r"\begin{table}[ht]",
             r"\centering",
             rf"\caption{{{escaped(table.caption)}}}",
-            r"\begin{adjustbox}{max width=\linewidth}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(table.header) - 1)}}}",
             r"\toprule",
             *lines([table.header]),
@@ -190,8 +190,7 @@ def _latex(table: _Table) -> str:
             *lines(table.measured),
             *([r"\midrule", *lines(table.published)] if table.published else []),
             r"\bottomrule",
-            r"\end{tabular}",
-            r"\end{adjustbox}",
+            r"\end{tabular}}",
             *(rf"\par\smallskip{{\footnotesize {escaped(note)}\par}}" for note in table.notes),
             r"\end{table}",
         ]

@@ -1,3 +1,4 @@
+import re
 import sys
 from string import ascii_uppercase
 
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from asynceval.scoring.choices import extract_choice
 from benchmarks.extraction import read_replies
+from tests.conftest import ROOT
 
 OPTIONS = {"A": "Red", "B": "A door opens", "C": "Blue", "D": "Red and blue", "E": "None of the above"}
 STATEMENTS = [
@@ -208,3 +210,11 @@ def test_most_real_replies_are_settled(real_data):
     replies = read_replies(real_data / "replies")
     settled = sum(extract_choice(each["response"], each["options"]) is not None for each in replies)
     assert settled > 0.85 * len(replies) > 0
+
+
+def test_the_manuals_examples():
+    manual = (ROOT / "docs" / "grading.md").read_text(encoding="utf-8")
+    examples = dict(re.findall(r"^\| `([^`]+)` \| ([A-C]|none) \|", manual, re.MULTILINE))
+    options = {letter: OPTIONS[letter] for letter in "ABC"}
+    assert examples
+    assert {reply: extract_choice(reply, options) or "none" for reply in examples} == examples

@@ -17,9 +17,9 @@ from asynceval.report.terminal.parts import (
     heading,
     p_value,
     percent,
+    points,
     price,
     remarks,
-    signed,
     table,
     text,
     view,
@@ -36,7 +36,7 @@ def ablation_view(ablations: AblationTable) -> RenderableType:
     if ablations["chance"] is not None:
         detail += f"; guessing would score {percent(ablations['chance'])}"
     drops = [
-        [name, *difference_cells(drop), p_value(drop["p_value"])]
+        [name, *difference_cells(drop, plus=""), p_value(drop["p_value"])]
         for name, row in zip(names, rows, strict=True)
         if (drop := row["overall"]["drop"])
     ]
@@ -76,7 +76,7 @@ def _drop(cell: AblationCell) -> Cell:
     if drop is None or drop["value"] is None:
         return score
     clear = (drop["low"] or 0) > 0 or (drop["high"] or 0) < 0
-    return text(f"{score} ({signed(drop['value'])}{'*' if clear else ''})", "bold" if clear else "")
+    return text(f"{score} ({points(drop['value'], plus='')}{'*' if clear else ''})", "bold" if clear else "")
 
 
 def sweep_view(cards: Sequence[Scorecard]) -> RenderableType:
@@ -90,21 +90,24 @@ def sweep_view(cards: Sequence[Scorecard]) -> RenderableType:
     others = [card["other_reading"] for card in ordered]
     other_marks = ", ".join(dict.fromkeys(other["pass_mark"] for other in others if other))
     headers = ["Frames" if len(models) == 1 else "Run", *columns.headers]
-    headers += [*([f"Pass\n{other_marks}"] if other_marks else []), "Cost", "Per 1,000\nquestions"]
+    headers += [*([f"Pass\n{other_marks}"] if other_marks else []), "Per 1,000\nquestions"]
     rows, warnings = [], []
     for name, card, other in zip(names, ordered, others, strict=True):
         row = [name, *columns.cells(card["metrics"]["accuracy"])]
         if other_marks:
             row.append(percent(other["metrics"]["accuracy"]["value"] if other else None))
-        cost = None if card["spend"]["unpriced"] else card["cost_usd"]
-        rows.append([*row, price(cost), price(card["spend"]["per_1000_questions"])])
+        rows.append([*row, price(card["spend"]["per_1000_questions"])])
         if not card["complete"]:
             warnings.append(f"{card['label']} is INCOMPLETE: {what_is_missing(card)}")
         warnings += card["warnings"]
     simulated = any(card["simulated"] for card in ordered)
+    spent = (
+        None if any(card["spend"]["unpriced"] for card in cards) else sum(card["cost_usd"] for card in cards)
+    )
     return view(
         heading(f"{ordered[0]['title']}: frame sweep of {', '.join(models)}", simulated=simulated),
         Group(table(headers, rows), columns.legend()),
+        facts([("Cost in all", price(spent))]),
         remarks(dict.fromkeys(note for card in ordered for note in card["notes"]), dict.fromkeys(warnings)),
     )
 

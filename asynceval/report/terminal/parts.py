@@ -43,14 +43,13 @@ def heading(title: str, *details: str, simulated: bool) -> Group:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[Cell]], *, left: int = 1) -> Table:
-    """The first `left` columns hold words, which wrap. The others hold figures, which stay whole."""
+    """The first `left` columns hold words, and the others figures. Cells wrap, and are never cut."""
     made = Table(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1), border_style="dim"
     )
     for index, header in enumerate(headers):
-        wordy = index < left
         title = Text("\n").join(text(line) for line in header.split("\n"))
-        made.add_column(title, justify="left" if wordy else "right", no_wrap=not wordy, overflow="fold")
+        made.add_column(title, justify="left" if index < left else "right", overflow="fold")
     for row in rows:
         made.add_row(*map(text, row))
     return made
@@ -89,15 +88,15 @@ def percent(value: float | None) -> str:
     return MISSING if value is None else f"{value:.1f}%"
 
 
-def signed(value: float | None) -> str:
-    return MISSING if value is None else f"{value:+z.1f}"
+def points(value: float | None, plus: str = "+") -> str:
+    return MISSING if value is None else f"{value:{plus}z.1f}"
 
 
-def difference_cells(difference: Difference) -> list[str]:
+def difference_cells(difference: Difference, plus: str = "+") -> list[str]:
     """The difference in points, and its interval."""
     low, high = difference["low"], difference["high"]
-    span = MISSING if low is None or high is None else f"{signed(low)} to {signed(high)}"
-    return [signed(difference["value"]), span]
+    span = MISSING if low is None or high is None else f"{points(low, plus)} to {points(high, plus)}"
+    return [points(difference["value"], plus), span]
 
 
 def p_value(value: float | None) -> str:

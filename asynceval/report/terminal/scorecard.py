@@ -58,8 +58,10 @@ def _sample(card: Scorecard) -> str:
     sample = card["sample"]
     words = counted(sample["questions"], "question")
     if sample["questions"] < sample["population"]:
+        words += f" of {sample['population']:,}"
+    if card["counts"]["selected"] < sample["population"] * sample["trials"]:
         strata = f", stratified by {', '.join(sample['strata'])}" if sample["strata"] else ""
-        words += f" of {sample['population']:,} (seed {sample['seed']}{strata})"
+        words += f" (seed {sample['seed']}{strata})"
     return words + (f", {sample['trials']} trials each" if sample["trials"] > 1 else "")
 
 
@@ -77,8 +79,6 @@ def _headline(card: Scorecard) -> RenderableType:
             row.append(percent(metric["value"]))
         used, instead = _in_words(card["grading"]["pass_mark"]), _in_words(other["pass_mark"])
         legend.append(text(f"Right means a judge's score {used}; in the last column, {instead}.", "dim"))
-    if "Robustness" in metrics and metrics["Robustness"]["value"] is None:
-        legend.append(text("Robustness is undefined: no fully scored group has its primary right.", "dim"))
     return Group(table(headers, rows), *legend)
 
 
@@ -141,7 +141,10 @@ def _facts(card: Scorecard) -> Iterator[tuple[str, str]]:
         yield "Served by", ", ".join(f"{name} ({number:,})" for name, number in card["served_by"].items())
     if card["published"]:
         figures = ", ".join(f"{each['name']} {percent(each['accuracy'])}" for each in card["published"])
-        yield "Published", figures + (f" ({card['published_source']})" if card["published_source"] else "")
+        yield (
+            "Published",
+            figures + (f"; from {card['published_source']}" if card["published_source"] else ""),
+        )
     if (stop := card["stop"]) and stop["reason"] != "finished":
         yield "Stopped", stop["message"] or stop["reason"]
     yield "Folder", card["path"]

@@ -1,0 +1,146 @@
+import io
+import re
+from dataclasses import replace
+
+import pytest
+from rich.console import Console
+
+from asynceval.core.results import Spend
+from asynceval.report import terminal
+from asynceval.scoring.audit import audit_judges
+from asynceval.scoring.blind import blind_check
+from asynceval.scoring.comparison import ablation_drops, compare_runs
+from asynceval.scoring.scorecard import score_run
+from tests.scoring.made_runs import GROUPED, grouped, make_run, marked, question, result
+
+MARKUP = "[/x]:smile:\x1b[2J\u202e"
+VIEWS = {
+    "scorecard": lambda first, _: terminal.scorecard_view(score_run(first)),
+    "comparison": lambda *runs: terminal.comparison_view(compare_runs(runs)),
+    "ablation": lambda *runs: terminal.ablation_view(ablation_drops(runs)),
+    "sweep": lambda *runs: terminal.sweep_view([score_run(run) for run in runs]),
+    "audit": lambda one, other: terminal.audit_view(audit_judges(one, replace(other, path=one.path))),
+    "blind": lambda sighted, blind: terminal.blind_view(blind_check(blind, sighted)),
+}
+
+
+def shown(view, width=80, encoding="utf-8"):
+    file = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
+    Console(file=file, width=width, color_system=None, legacy_windows=False).print(view)
+    file.seek(0)
+    return file.read()
+
+
+def words(view):
+    return " ".join(shown(view).split())
+
+
+def scorecard(results, **details):
+    return words(terminal.scorecard_view(score_run(make_run(results, **details))))
+
+
+def two_runs(first, second, label="model", **details):
+    blind = {
+        "settings": {"ablation": "no-video", "frames": 16},
+        "grading": {"judge": "mock/other", "grader": "g2"},
+    }
+    return make_run(first, label, **details), make_run(second, f"{label} (blind)", **details, **blind)
+
+
+def test_the_other_reading_stands_beside_the_headline():
+    output = scorecard(grouped("5555+", "5355+"), layout=GROUPED)
+    assert "New videos Pass mark >=3" in output
+    assert re.search(r"Accuracy 90.0% 9/10 \S+ 100.0% Robustness 50.0% 1/2 \S+ 100.0%", output)
+    assert "score above 3" in output
+    assert "Full benchmark" not in output
+    assert "INCOMPLETE" not in output
+
+
+def test_a_subset_has_two_labelled_intervals():
+    card = score_run(make_run(marked("++-" * 20), population=100))
+    new, full = card["metrics"]["accuracy"], card["metrics"]["accuracy"]["full_benchmark"]
+    output = words(terminal.scorecard_view(card))
+    assert "60 questions of 100 (seed 0)" in output
+    assert "New videos Full benchmark" in output
+    assert f"40/60 {new['low']:.1f}-{new['high']:.1f} {full['low']:.1f}-{full['high']:.1f}" in output
+
+
+def test_an_incomplete_run_shows_its_bounds():
+    output = scorecard(marked("++---tfu"))
+    assert "INCOMPLETE: of 8 selected, 1 failed, 1 unjudged." in output
+    assert "from 25.0% to 50.0%" in output
+    assert "Accuracy 33.3% 2/6" in output
+    assert "1 truncated; counted wrong. Without them: 40.0% (2/5)" in output
+
+
+def test_what_is_unknown_is_not_shown_as_zero():
+    output = scorecard(grouped("0555+"), layout=GROUPED, spend=Spend(unpriced=5, requests=5))
+    assert "Robustness n/a 0/0" in output
+    assert "Cost unknown: no price for 5 requests" in output
+    assert "$0" not in output
+
+
+def test_a_long_breakdown_is_cut_and_says_so():
+    output = scorecard([result(question(at, tags={"level": f"L{at:02}"}), "+") for at in range(35)])
+    assert "L29" in output
+    assert "L30" not in output
+    assert "5 more" in output
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("comparison", ["A - B +50.0", "20/0", "differ", "ablation A not set B no-video"]),
+        ("ablation", ["baseline 100.0% 40/40", "no-video 50.0% 20/40", "no-video 50.0 ", "0.0% (100.0*)"]),
+        ("sweep", ["8 100.0% 40/40", "16 50.0% 20/40", "Cost in all $3.00"]),
+        ("audit", ["Agreement 50.0% (20/40)", "20 only in the first", "5 right 1 wrong"]),
+        ("blind", ["20 of 40 questions right without video", "Accuracy less the answerable 100.0% 20/20"]),
+    ],
+)
+def test_views_of_two_runs(name, expected):
+    asked = [question(at, at, options=None, tags={"level": str(at % 2)}) for at in range(40)]
+    first, second = (
+        [result(*pair) for pair in zip(asked, marks * 20, strict=True)] for marks in ("55", "51")
+    )
+    output = words(VIEWS[name](*two_runs(first, second, spend=Spend(model=1.5))))
+    assert [part for part in expected if part not in output] == []
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_figures_stay_whole_at_80_columns_in_ascii(name):
+    runs = two_runs(
+        grouped(*["5555+"] * 200),
+        grouped(*["5555+"] * 199, "1555+"),
+        "long/" * 20,
+        layout=GROUPED,
+        population=5000,
+    )
+    output = shown(VIEWS[name](*runs), encoding="ascii")
+    assert max(map(len, output.splitlines())) <= 80
+    assert re.search(r"100\.0% +1,000/1,000 +\d+\.\d-100\.0 +\d+\.\d-100\.0", output.replace("|", " "))
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_only_simulated_runs_are_marked(name):
+    runs = two_runs(grouped("5555+"), grouped("1555+"))
+    assert "SIMULATED" in words(VIEWS[name](*runs))
+    for run in runs:
+        run.manifest["simulated"] = False
+    assert "SIMULATED" not in words(VIEWS[name](*runs))
+
+
+@pytest.mark.parametrize("name", VIEWS)
+def test_other_peoples_text_is_never_markup_or_control_codes(name):
+    asked = question(MARKUP, text=MARKUP, answer=MARKUP, options=None, tags={"level": MARKUP})
+    layout = {"title": MARKUP, "breakdowns": [{"tag": "level", "title": MARKUP}]}
+    runs = two_runs([result(asked, "1")], [result(asked, "5")], MARKUP, layout=layout, warnings=[MARKUP])
+    output = shown(VIEWS[name](*runs), width=300)
+    assert output.count("[/x]") == output.count(r"[/x]:smile:\x1b[2J\u202e") > 0
+    assert not set(output) & {"\x1b", "\u202e"}
+
+
+@pytest.mark.parametrize("name", ["scorecard", "sweep"])
+def test_a_run_with_nothing_scored_yet(name):
+    output = words(VIEWS[name](*two_runs(marked("pp"), marked("pp"))))
+    assert "n/a 0/0" in output
+    assert "2 pending" in output
