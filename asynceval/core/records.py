@@ -107,6 +107,7 @@ class Settlement(TypedDict):
     """None if the price or the usage is unknown, or whether the request was served at all."""
     latency: NotRequired[float]
     model: NotRequired[str | None]
+    request_id: NotRequired[str | None]
 
 
 class ReplyRecord(Settlement):
@@ -116,7 +117,6 @@ class ReplyRecord(Settlement):
     status: ReplyStatus
     text: str
     finish: NotRequired[str | None]
-    request_id: NotRequired[str | None]
     max_output_tokens: NotRequired[int]
     frames: NotRequired[list[list[float]]]
     """For each view that was sent as frames, their times in the source, in the order sent."""
@@ -151,6 +151,14 @@ class BatchRecord(TypedDict):
     """The provider's."""
 
 
+class AuditRecord(TypedDict):
+    """A second judge graded the replies. The headline score keeps the invocation's judge."""
+
+    type: Literal["audit"]
+    time: float
+    grading: Grading
+
+
 class StopRecord(TypedDict):
     type: Literal["stop"]
     time: float
@@ -161,5 +169,12 @@ class StopRecord(TypedDict):
 
 
 Record = (
-    InvocationRecord | AttemptRecord | ReplyRecord | VerdictRecord | FailureRecord | BatchRecord | StopRecord
+    InvocationRecord
+    | AttemptRecord
+    | ReplyRecord
+    | VerdictRecord
+    | FailureRecord
+    | BatchRecord
+    | AuditRecord
+    | StopRecord
 )

@@ -3,7 +3,6 @@
 from asynceval.store.reading import (
     RecordReader,
     find_runs,
-    read_gradings,
     read_prompts,
     read_records,
     read_run,
@@ -13,7 +12,6 @@ from asynceval.store.reading import (
 __all__ = [
     "RecordReader",
     "find_runs",
-    "read_gradings",
     "read_prompts",
     "read_records",
     "read_run",

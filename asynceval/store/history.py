@@ -1,5 +1,6 @@
 """The journal folded into what is known: replies, verdicts, failures, open attempts and money."""
 
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from asynceval.store import lines
 from asynceval.store.questions import Entry
 
 _ROUNDING = 1e-9
+_SIMULATED_REQUEST = re.compile(r"(?:.*[_-])?sim\d{8}")
 
 
 class KnownReply(NamedTuple):
@@ -43,8 +45,6 @@ class History:
 
     def __init__(self) -> None:
         self.invocation: InvocationRecord | None = None
-        self.gradings: list[Grading] = []
-        """One for each judge that has graded the folder, the latest last."""
         self.stop: StopRecord | None = None
         self.replies: dict[str, KnownReply] = {}
         self.verdicts: dict[str, KnownVerdict] = {}
@@ -57,6 +57,8 @@ class History:
         self.spend = Spend()
         self.overrun = {"model": 1.0, "judge": 1.0}
         """The most that an attempt was billed, as a multiple of its estimated worst case."""
+        self.simulated = False
+        """The simulator gave a reply or a verdict, under whatever model's name."""
         self.damaged = 0
         self._last_number = 0
 
@@ -102,16 +104,13 @@ class History:
                 self._apply_verdict(record, offset)
             case "failure":
                 self._settle(record, record["role"])
-                self.spend.rate_limited += record["cause"] == "rate_limit"
+                self.spend.rate_limited += record["cause"] == "rate_limit" and not record["final"]
                 if record["final"]:
                     self.given_up[record["key"]] = record["message"]
             case "batch":
                 self.batches[record["batch"]] = record
             case "invocation":
                 self.invocation, self.stop = record, None
-                grading = record["grading"]
-                self.gradings = [old for old in self.gradings if old["grader"] != grading["grader"]]
-                self.gradings.append(grading)
             case "stop":
                 self.stop = record
 
@@ -175,6 +174,8 @@ class History:
     def _settle(self, record: Any, role: str) -> float:
         """A record without a cost leaves its attempt's worst case counted as spent."""
         attempt = self.open_attempts.pop(record["attempt"], None)
+        if not self.simulated and (request_id := record.get("request_id")):
+            self.simulated = bool(_SIMULATED_REQUEST.fullmatch(request_id))
         spend, tokens = self.spend, self.spend.tokens[role]
         for name, count in record.get("usage", {}).items():
             tokens[name] = tokens.get(name, 0) + count

@@ -48,11 +48,11 @@ def _read(path: Path, required: Iterable[str]) -> dict[str, Any]:
     version = content.get("format") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise UsageError(
-            f"{path} has format {version}, and this asynceval reads up to {FORMAT_VERSION}. Upgrade asynceval."
+            f"{path} has format {version}, and this version reads up to {FORMAT_VERSION}. Upgrade asynceval."
         )
     if not isinstance(version, int) or not content.keys() >= set(required):
         raise UsageError(
-            f"{path} is damaged. Delete that one file and run again with --out: the replies are in the journal."
+            f"{path} is damaged. Delete that file alone and run again with --out: the journal has the replies."
         )
     return cast(dict[str, Any], content)
 

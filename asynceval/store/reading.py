@@ -45,7 +45,7 @@ def assemble(
     trials = range(invocation["trials"])
     return RunResults(
         path=path,
-        manifest=manifest,
+        manifest=manifest | {"simulated": manifest["simulated"] or history.simulated},
         invocation=invocation,
         grading=grading,
         results=[history.result(entries[name], trial, grading) for name in selected for trial in trials],
@@ -54,10 +54,6 @@ def assemble(
         served_by=history.served_by,
         warnings=history.warnings,
     )
-
-
-def read_gradings(path: Path) -> list[Grading]:
-    return History.read(path).gradings
 
 
 def read_records(path: Path) -> Iterator[Record]:

@@ -1,7 +1,7 @@
 """A run folder opened by its one writer."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,12 @@ from asynceval.core.errors import RunStopped, UsageError
 from asynceval.core.records import AttemptRecord, Manifest, Record
 from asynceval.store.history import History, KnownReply
 from asynceval.store.journal import RESERVE_BYTES, Journal
-from asynceval.store.manifest import write_manifest
+from asynceval.store.lines import JOURNAL
+from asynceval.store.manifest import MANIFEST, write_manifest
 from asynceval.store.questions import merge_rows
 from asynceval.store.reading import RecordReader, collector_paused
+
+_LOCK = ".lock"
 
 
 class RunFolder:
@@ -73,16 +76,30 @@ class RunFolder:
 def open_folder(path: Path) -> Iterator[RunFolder]:
     with ExitStack() as stack:
         with writable(path):
+            is_new = not path.exists()
             path.mkdir(parents=True, exist_ok=True)
             try:
-                stack.enter_context(FileLock(path / ".lock", timeout=0, thread_local=False))
+                lock = FileLock(path / _LOCK, timeout=0, thread_local=False)
+                lock.acquire()
             except Timeout:
                 raise UsageError(
                     f"Another asynceval is writing to {path}. Wait for it, stop it, or choose another --out."
                 ) from None
+            if is_new:
+                stack.callback(_remove_if_unused, path)
+            stack.callback(lock.release)
             journal = Journal(path)
         stack.callback(journal.close)
         yield RunFolder(path, journal, stack.enter_context(RecordReader(path)))
+
+
+def _remove_if_unused(path: Path) -> None:
+    """A run that was refused leaves no folder behind."""
+    with suppress(OSError):
+        if (path / JOURNAL).stat().st_size == 0 and not (path / MANIFEST).exists():
+            (path / JOURNAL).unlink()
+            (path / _LOCK).unlink(missing_ok=True)
+            path.rmdir()
 
 
 @contextmanager
