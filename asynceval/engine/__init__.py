@@ -1,0 +1,1 @@
+"""Joins the stages: selection, budget, requests, grading and the journal."""

@@ -1,0 +1,215 @@
+"""Sends requests through a provider's batch API, and collects batches that an earlier process left."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from asynceval.core.errors import RunStopped
+from asynceval.core.records import AttemptRecord
+from asynceval.core.reply import Action, Cause, Failure, Reply
+from asynceval.core.request import Request
+from asynceval.core.text import counted
+from asynceval.engine.exchange import Exchange, settle
+from asynceval.engine.party import Party
+from asynceval.pool import Pool
+from asynceval.providers.base import Body, ProviderError
+from asynceval.store.writing import RunFolder
+
+GATHER_SECONDS = 0.25
+LONGEST_WAIT = 50 * 3600
+"""Providers expire a batch within two days."""
+_NOT_SERVED = Failure(action=Action.RETRY, cause=Cause.EXPIRED, message="the batch ended without serving it")
+
+
+@dataclass
+class _Waiting:
+    request: Request
+    exchange: Exchange
+    size: int
+    result: asyncio.Future[Reply | Failure]
+
+
+class Batcher:
+    """Stands in for a pool: `ask` returns when the batch that took the request has ended."""
+
+    def __init__(
+        self,
+        folder: RunFolder,
+        party: Party,
+        pool: Pool,
+        *,
+        poll: float,
+        more_coming: Callable[[], bool],
+        notify: Callable[[str], None],
+    ) -> None:
+        assert party.provider.batches
+        self._api = party.provider.batches
+        self.capacity = self._api.max_requests
+        self._folder, self._party, self._pool = folder, party, pool
+        self._poll, self._more_coming, self._notify = poll, more_coming, notify
+        self._queue: list[_Waiting] = []
+        self._queued_bytes = 0
+        self._last_queued = 0.0
+        self._gatherer: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def ask(self, request: Request, attempts: Exchange, priority: int = 0) -> Reply | Failure:
+        if problem := self._party.provider.check(request):
+            return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=problem)
+        size = _size(self._api.entry(_custom_id(_new_tag(), 10**12), request))
+        if size > self._api.max_bytes:
+            return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message="too large for a batch")
+        for _ in range(self._party.model.max_attempts):
+            await attempts.ready()
+            result = await self._enqueue(request, attempts, size)
+            if isinstance(result, Failure) and result.action is Action.STOP:
+                raise RunStopped(f"{self._party.model.name} refused the batch: {result.message}")
+            if isinstance(result, Reply) or result.action is Action.FAIL:
+                break
+        return result
+
+    async def collect_earlier(self) -> None:
+        """Journals the results of batches that were paid for and never collected."""
+        batches: dict[str, list[AttemptRecord]] = {}
+        for attempt in self._folder.history.open_attempts.values():
+            if "batch" in attempt and attempt["role"] == self._party.role:
+                batches.setdefault(attempt["batch"], []).append(attempt)
+        for tag, attempts in batches.items():
+            self._notify(f"Collecting an earlier batch of {counted(len(attempts), 'request')}.")
+            for attempt, result in zip(attempts, await self._results(tag, attempts), strict=True):
+                settle(self._folder, self._party, attempt, attempt["context"], result, _age(attempt))
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _enqueue(self, request: Request, exchange: Exchange, size: int) -> asyncio.Future[Reply | Failure]:
+        if len(self._queue) >= self._api.max_requests or self._queued_bytes + size > self._api.max_bytes:
+            self._flush()
+        waiting = _Waiting(request, exchange, size, asyncio.get_running_loop().create_future())
+        self._queue.append(waiting)
+        self._queued_bytes += size
+        self._last_queued = time.monotonic()
+        if self._gatherer is None or self._gatherer.done():
+            self._gatherer = self._keep(asyncio.create_task(self._flush_when_quiet()))
+        return waiting.result
+
+    async def _flush_when_quiet(self) -> None:
+        while self._queue:
+            await asyncio.sleep(GATHER_SECONDS)
+            if not self._more_coming() and time.monotonic() - self._last_queued >= GATHER_SECONDS:
+                self._flush()
+
+    def _flush(self) -> None:
+        members, self._queue, self._queued_bytes = self._queue, [], 0
+        self._keep(asyncio.create_task(self._see_through(members)))
+
+    def _keep(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def _see_through(self, members: list[_Waiting]) -> None:
+        tag, begun = _new_tag(), []
+        for member in members:
+            try:
+                if not member.result.done():
+                    member.exchange.begin(tag)
+                    begun.append(member)
+            except Exception as error:  # It belongs to the question that is waiting.
+                member.result.set_exception(error)
+        if not begun:
+            return
+        attempts = [member.exchange.attempt for member in begun if member.exchange.attempt]
+        entries = [
+            self._api.entry(_custom_id(tag, attempt["attempt"]), member.request)
+            for member, attempt in zip(begun, attempts, strict=True)
+        ]
+        try:
+            refusal = await self._submit(tag, entries)
+            results = [refusal] * len(begun) if refusal else await self._results(tag, attempts)
+        except Exception as error:  # The attempts stay open, and the next invocation looks for the batch.
+            for member in begun:
+                if not member.result.done():
+                    member.result.set_exception(error)
+            return
+        for member, attempt, result in zip(begun, attempts, results, strict=True):
+            member.exchange.end(result, _age(attempt))
+            if not member.result.done():
+                member.result.set_result(result)
+
+    async def _submit(self, tag: str, entries: Sequence[Body]) -> Failure | None:
+        try:
+            submit = partial(self._api.submit, tag=tag, entries=entries)
+            batch_id = await self._pool.call(submit, repeatable=False)
+        except RunStopped as error:
+            return Failure(action=Action.STOP, cause=Cause.REQUEST, message=str(error))
+        except ProviderError as error:
+            return None if error.failure.maybe_billed else replace(error.failure, action=Action.STOP)
+        self._remember(tag, batch_id)
+        self._notify(f"Submitted a batch of {counted(len(entries), 'request')} to {self._party.model.name}.")
+        return None
+
+    async def _results(self, tag: str, attempts: Sequence[AttemptRecord]) -> Sequence[Reply | Failure]:
+        ids = [_custom_id(tag, attempt["attempt"]) for attempt in attempts]
+        try:
+            if known := self._folder.history.batches.get(tag):
+                found = await self._wait_for(known["id"])
+            else:
+                found = await self._find_lost(tag, ids, attempts[0]["time"])
+        except ProviderError as error:
+            raise RunStopped(
+                f"A batch at {self._party.model.name} cannot be reached: {error}. Run again to collect it."
+            ) from None
+        return [self._redacted(found.get(custom_id, _NOT_SERVED)) for custom_id in ids]
+
+    async def _find_lost(self, tag: str, ids: list[str], since: float) -> Mapping[str, Reply | Failure]:
+        """The submission was cut off before its id was journalled, so it may or may not exist."""
+        for batch_id in await self._pool.call(partial(self._api.find, tag=tag, count=len(ids), since=since)):
+            found = await self._wait_for(batch_id)
+            if not found.keys().isdisjoint(ids):
+                self._remember(tag, batch_id)
+                return found
+        return {}
+
+    async def _wait_for(self, batch_id: str) -> Mapping[str, Reply | Failure]:
+        deadline, pause = time.monotonic() + LONGEST_WAIT, min(GATHER_SECONDS, self._poll)
+        while (found := await self._pool.call(partial(self._api.results, batch_id=batch_id))) is None:
+            if time.monotonic() > deadline:
+                raise RunStopped(
+                    f"The batch {batch_id} has not ended in two days. Run again to keep waiting."
+                )
+            await asyncio.sleep(pause)
+            pause = min(pause * 2, self._poll)
+        return found
+
+    def _remember(self, tag: str, batch_id: str) -> None:
+        role = self._party.role
+        self._folder.record(
+            {"type": "batch", "time": time.time(), "role": role, "batch": tag, "id": batch_id}
+        )
+
+    def _redacted(self, result: Reply | Failure) -> Reply | Failure:
+        if isinstance(result, Reply):
+            return replace(result, text=self._pool.redact(result.text))
+        return replace(result, message=self._pool.redact(result.message))
+
+
+def _new_tag() -> str:
+    return f"asynceval-{uuid.uuid4().hex[:16]}"
+
+
+def _custom_id(tag: str, attempt: int) -> str:
+    return f"{tag}-{attempt}"
+
+
+def _size(body: Body) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in body)
+
+
+def _age(attempt: AttemptRecord) -> float:
+    return time.time() - attempt["time"]

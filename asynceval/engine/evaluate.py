@@ -1,0 +1,58 @@
+"""Carries out a study: opens its folders, keys its questions, and hands the runs to the runner."""
+
+from contextlib import AsyncExitStack
+
+from asynceval.core.paths import cache_root
+from asynceval.core.question import Source
+from asynceval.core.results import RunResults
+from asynceval.core.settings import Config
+from asynceval.engine.composer import Composer
+from asynceval.engine.run import Enrolment, Run
+from asynceval.engine.runner import Runner
+from asynceval.engine.study import Study
+from asynceval.media import MediaLibrary
+from asynceval.store.manifest import add_to_experiment
+from asynceval.store.reading import collector_paused
+from asynceval.store.writing import open_folder, writable
+
+
+def media_library(config: Config) -> MediaLibrary:
+    return MediaLibrary(
+        cache_root(config.cache_dir),
+        limit_bytes=int(config.cache_gb * 1e9),
+        workers=config.workers,
+        ray=config.ray,
+    )
+
+
+async def evaluate(study: Study, runner: Runner, *, limit: int | None = None) -> list[RunResults]:
+    config = study.config
+    async with AsyncExitStack() as stack:
+        media = await stack.enter_async_context(media_library(config))
+        folders = [stack.enter_context(open_folder(spec.path)) for spec in study.specs]
+        digests: dict[Source, str] = {}
+        if not all(spec.viewing.blind for spec in study.specs):
+            found = await media.digests(study.selection.sources)
+            digests = {source: value for source, value in found.items() if isinstance(value, str)}
+        runs, enrolments = [], []
+        for spec, folder in zip(study.specs, folders, strict=True):
+            with collector_paused():
+                seen = {} if spec.viewing.blind else digests
+                enrolment = Enrolment(folder, spec.identity, study.selection, study.judging, seen)
+            composer = Composer(study.task, spec.viewing, spec.party, media)
+            run = Run(folder, enrolment.manifest, enrolment.units, spec.trials, study.judging, composer)
+            unanswered = list(run.unanswered())
+            await composer.check_limits(unanswered)
+            composer.announce(unanswered)
+            runs.append(run)
+            enrolments.append(enrolment)
+        for spec, run in zip(study.specs, runs, strict=True):
+            enrolments.pop(0).commit(run, config, spec.deviations, runner.notify)
+        if config.out and study.specs[0].path != config.out:
+            with writable(config.out):
+                add_to_experiment(config.out, [spec.path for spec in study.specs])
+        await runner.work(runs, config, limit=limit)
+        for warning in media.warnings:
+            runner.notify(warning)
+        with collector_paused():
+            return [run.results() for run in runs]

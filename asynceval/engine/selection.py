@@ -1,0 +1,65 @@
+"""Which questions a run asks, and in what order."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from asynceval.core.digest import digest
+from asynceval.core.errors import UsageError
+from asynceval.core.question import Question, Source
+from asynceval.core.records import DatasetEntry, Population
+from asynceval.core.settings import Config
+from asynceval.engine.order import filter_questions, first_questions, sample_order
+from asynceval.tasks.base import Dataset, Task
+
+
+@dataclass(frozen=True)
+class Selection:
+    dataset: Dataset
+    origin: DatasetEntry
+    units: list[list[Question]]
+    population: Population
+
+    @property
+    def questions(self) -> Iterator[Question]:
+        return (question for unit in self.units for question in unit)
+
+    @property
+    def sources(self) -> list[Source]:
+        return list(dict.fromkeys(clip.source for question in self.questions for clip in question.clips))
+
+
+def select(task: Task, config: Config, notify: Callable[[str], None], *, videos: bool = True) -> Selection:
+    """Without `data`, fetches the questions and then, if `videos`, what the selected ones need."""
+    if config.data is not None:
+        return _draw(task, config, config.data, config.revision)
+    from asynceval.tasks.download import Download
+
+    download = Download(task, config.revision, notify)
+    folder = download.questions()
+    selection = _draw(task, config, folder, download.revision)
+    if not videos:
+        return selection
+    download.videos(selection.sources)
+    return _draw(task, config, folder, download.revision)
+
+
+def _draw(task: Task, config: Config, data: Path, revision: str | None) -> Selection:
+    dataset = task.load(data)
+    questions = filter_questions(dataset.questions, config.where, config.ids)
+    if not questions:
+        raise UsageError(f"No question in {data} is left to ask. Check --data, --where and --ids.")
+    strata = task.strata if config.stratify is None else config.stratify
+    units = sample_order(questions, strata, config.seed)
+    fingerprint = digest(
+        sorted(
+            (question.id, question.text, question.answer, list((question.options or {}).items()))
+            for question in dataset.questions
+        )
+    )
+    return Selection(
+        dataset,
+        {"path": str(data.resolve()), "fingerprint": fingerprint, "revision": revision},
+        units if config.sample is None else first_questions(units, config.sample),
+        {"questions": len(questions), "units": len(units), "strata": list(strata)},
+    )
