@@ -1,0 +1,128 @@
+"""The commands that explain a score."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from asynceval.cli import options
+from asynceval.cli.options import command, commas, settings
+from asynceval.core.errors import UsageError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from asynceval.core.results import RunResults
+    from asynceval.core.settings import Config
+    from asynceval.engine.study import Variation
+
+T = TypeVar("T")
+
+
+@command(options.RUN)
+@click.option(
+    "--only",
+    multiple=True,
+    type=click.Choice(["no-video", "random-frame", "shuffled-frames"]),
+    help="Run just this ablation beside the baseline.",
+)
+def ablate(only: Sequence[str], as_json: bool, **flags: Any) -> None:
+    """Show the paired drops without video, on one frame, and shuffled."""
+    from asynceval.engine.experiments import ablations
+    from asynceval.report.terminal import ablation_view
+    from asynceval.scoring.comparison import ablation_drops
+
+    config = settings(flags)
+    _experiment(config, ablations(config, only), ablation_drops, ablation_view, as_json)
+
+
+@command(options.RUN)
+@click.option("--tries", type=click.IntRange(1), default=3, show_default=True, metavar="K")
+def blind(tries: int, as_json: bool, **flags: Any) -> None:
+    """Find the questions that a model gets right without video.
+
+    Lists those that are right in K of K tries, and gives the score without them.
+    """
+    from asynceval.engine.experiments import blind_trials
+    from asynceval.report.terminal import blind_view
+    from asynceval.scoring.blind import blind_check
+
+    config = settings(flags)
+    variations = blind_trials(config, tries)
+    _experiment(config, variations, lambda runs: blind_check(runs[1], runs[0]), blind_view, as_json)
+
+
+@command(options.RUN)
+@click.option("--counts", default="8,16,32,80", show_default=True, metavar="N,N", help="The frame counts.")
+def sweep(counts: str, as_json: bool, **flags: Any) -> None:
+    """Show accuracy and cost at several frame counts, from one decode."""
+    from asynceval.engine.experiments import frame_sweep
+    from asynceval.report.terminal import sweep_view
+    from asynceval.scoring.scorecard import score_run
+
+    if not commas(counts) or not all(count.isdecimal() and int(count) for count in commas(counts)):
+        raise UsageError(f"--counts takes whole numbers above 0, such as 8,16,32; not {counts!r}.")
+    config = settings(flags)
+    variations = frame_sweep(config, [int(count) for count in commas(counts)])
+    _experiment(config, variations, lambda runs: [score_run(run) for run in runs], sweep_view, as_json)
+
+
+@command(options.CONFIG + options.JSON + options.PROMPTS + options.JUDGE + options.LIMIT)
+@click.argument("folder", metavar="RUN", type=options.PATH)
+def audit(folder: Path, as_json: bool, **flags: Any) -> None:
+    """Compare a run's verdicts with those of a second judge or prompt.
+
+    The model is not asked again, the run keeps its score, and --budget covers the second judge alone.
+    """
+    import asyncio
+
+    from asynceval.cli.output import conclude, show
+    from asynceval.cli.supervision import supervise
+    from asynceval.engine.regrade import second_opinion
+    from asynceval.report.terminal import audit_view
+    from asynceval.scoring.audit import audit_judges
+    from asynceval.store import read_run
+
+    stored = read_run(folder)
+    defaults = {
+        "task": stored.manifest["task"],
+        "extraction": "judge",
+        "pass_mark": stored.grading["pass_mark"],
+    }
+    config = settings(flags, defaults=defaults)
+    (first, second), interrupted = asyncio.run(
+        supervise(lambda runner: second_opinion(stored, config, runner))
+    )
+    try:
+        show(audit_judges(first, second), audit_view, as_json=as_json)
+    except UsageError:
+        if not second.stop or second.stop["reason"] == "finished":
+            raise
+    conclude([second], interrupted=interrupted)
+
+
+def _experiment(
+    config: "Config",
+    variations: Sequence["Variation"],
+    analyse: Callable[[list["RunResults"]], T],
+    view: Callable[[T], "RenderableType"],
+    as_json: bool,
+) -> None:
+    """Prints one result for each model; as JSON, a list of them if there are several."""
+    from asynceval.cli.output import conclude, notify, show
+    from asynceval.cli.supervision import run_study
+
+    runs, interrupted = run_study(config, variations)
+    found = []
+    for start in range(0, len(runs), len(variations)):
+        try:
+            found.append(analyse(runs[start : start + len(variations)]))
+        except UsageError as error:  # Too little is scored yet; why is said below.
+            notify(str(error))
+    if as_json and len(config.models) > 1:
+        show(found, str, as_json=True)
+    else:
+        for result in found:
+            show(result, view, as_json=as_json)
+    conclude(runs, interrupted=interrupted)

@@ -1,0 +1,211 @@
+"""The flags that commands share. Each is a setting's name with dashes, and has no default of its own."""
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from asynceval.core.settings import Config
+
+PATH = click.Path(path_type=Path)
+Options = list[click.Parameter]
+
+
+class Flag(click.Option):
+    def __init__(self, declaration: str, section: str, **attributes: Any) -> None:
+        flags, _, name = declaration.partition(" ")
+        super().__init__([flags, name] if name else [flags], default=None, **attributes)
+        self.section = section
+
+
+class Sectioned(click.Command):
+    """Lists its options under headings."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Options": []}
+        for parameter in self.get_params(ctx):
+            if isinstance(parameter, click.Option) and (row := parameter.get_help_record(ctx)):
+                sections.setdefault(getattr(parameter, "section", "Options"), []).append(row)
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def _pairs(read: Callable[[str], Any]) -> dict[str, Any]:
+    def parse(_: click.Context, flag: click.Parameter, given: Iterable[str] | None) -> dict[str, Any] | None:
+        pairs = [pair.partition("=") for pair in given or ()]
+        if not all(name and equals for name, equals, _ in pairs):
+            raise click.BadParameter(f"write it as {flag.metavar}.")
+        return {name.strip(): read(value) for name, _, value in pairs} or None
+
+    return {"multiple": True, "callback": parse}
+
+
+def _json_or_text(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def _json_object(_: click.Context, __: click.Parameter, text: str | None) -> Any:
+    if text is not None and not isinstance(_json_or_text(text), dict):
+        raise click.BadParameter("""give a JSON object, such as '{"seed": 1}'.""")
+    return text and json.loads(text)
+
+
+def commas(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def _list(_: click.Context, __: click.Parameter, text: str | None) -> list[str] | None:
+    return None if text is None else commas(text)
+
+
+def _section(title: str, *rows: tuple[str, Any, str | None, str]) -> Options:
+    """A row is the flag (and its setting, if named otherwise), its type or attributes, metavar and help."""
+    return [
+        Flag(flag, title, metavar=metavar, help=about, **(kind if isinstance(kind, dict) else {"type": kind}))
+        for flag, kind, metavar, about in rows
+    ]
+
+
+_SWITCH = {"is_flag": True}
+_LIST = {"callback": _list}
+
+
+def arguments(*names: str) -> Options:
+    return [click.Argument([name]) for name in names]
+
+
+TASK: Options = [click.Argument(["task"], required=False)]
+CONFIG = _section("Options", ("--config", PATH, "FILE", "A TOML file of settings. Flags win over it."))
+JSON: Options = [click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")]
+OUT = _section(
+    "Options", ("--out", PATH, "DIR", "The run folder. Default: one under runs/ for these settings.")
+)
+DATA = _section(
+    "Data",
+    ("--data", PATH, "PATH", "The benchmark's folder or question file. Default: download it."),
+    ("--revision", str, "REV", "The revision to download."),
+)
+PROMPTS = _section(
+    "Data",
+    ("--task-option task_options", _pairs(_json_or_text), "NAME=VALUE", "A setting of the task."),
+    ("--template templates", _pairs(Path), "NAME=FILE", "Replace a prompt with a file's text."),
+)
+LIMIT = _section(
+    "Subset and money",
+    ("--sample", int, "N", "The first N questions of a seeded, stratified order."),
+    ("--budget", float, "USD", "A hard cap on what model and judge cost together."),
+    ("--batch", _SWITCH, None, "Use the provider's batch API, at half price."),
+    ("--batch-poll", float, "SECONDS", "The longest wait between looks at a batch. Default: 30."),
+)
+SUBSET = _section(
+    "Subset and money",
+    ("--seed", int, "S", "Seeds the order and the ablations. Default: 0."),
+    ("--precision", float, "POINTS", "Stop once the full benchmark's score is known this closely."),
+    ("--stratify", _LIST, "COLUMNS", "Stratify by these columns, not the benchmark's own."),
+    ("--where", _pairs(commas), "COLUMN=A,B", "Only questions with one of these values."),
+    ("--ids", _LIST, "A,B", "Only these questions."),
+)
+VIEWING = _section(
+    "What the model sees (default: the benchmark's protocol)",
+    ("--input", click.Choice(["frames", "video"]), "frames|video", "Send frames, or the clip itself."),
+    ("--frames", int, "N", "This many evenly spaced frames of each view."),
+    ("--fps", float, "RATE", "Frames a second, until the count is reached."),
+    ("--max-side", int, "PIXELS", "Shrink to this longer side."),
+    ("--quality", int, "1-100", "JPEG quality."),
+    ("--audio/--no-audio", _SWITCH, None, "Keep or drop the sound of video input."),
+    ("--share-frames", _SWITCH, None, "A question's views share the frame count."),
+    ("--thin-frames", _SWITCH, None, "Send fewer frames where the provider's limits demand it."),
+    (
+        "--ablation",
+        click.Choice(["no-video", "random-frame", "shuffled-frames"]),
+        None,
+        "Take information away.",
+    ),
+    ("--trials", int, "K", "Ask each question K times."),
+)
+CACHE_DIR = _section(
+    "Decoding", ("--cache-dir", PATH, "DIR", "The frame cache. Default: the user's cache folder.")
+)
+DECODING = CACHE_DIR + _section(
+    "Decoding",
+    ("--cache-gb", float, "GB", "The cache's size. Default: 20."),
+    ("--workers", int, "N", "Videos decoded at once. Default: one for each core."),
+    ("--ray", str, "ADDRESS", "Decode on this Ray cluster."),
+)
+_PARTY: list[tuple[str, Any, str | None, str]] = [
+    ("--base-url", str, "URL", "Where the API is."),
+    ("--api-key-env", str, "VARIABLE", "The variable with the key, if not the provider's standard one."),
+    ("--rpm", float, "N", "Requests a minute. Quotas that are not given are learnt."),
+    ("--tpm", float, "N", "Input tokens a minute."),
+    ("--output-tpm", float, "N", "Output tokens a minute."),
+    ("--rpd", int, "N", "Requests a day."),
+    ("--concurrency", int, "N", "The most requests in flight."),
+    ("--wait-for-reset", _SWITCH, None, "Wait out a spent daily quota instead of stopping."),
+    ("--price", str, "IN,OUT", "Dollars per million tokens; add ,CACHED,CACHE_WRITE if they differ."),
+    ("--max-output-tokens", int, "N", "The output cap, reasoning included. Default: 8192."),
+    ("--temperature", float, "T", "Sent only if set."),
+    ("--top-p", float, "P", "Sent only if set."),
+    ("--reasoning-effort", str, "LEVEL", "Sent only if set."),
+    ("--system", str, "TEXT", "A system prompt."),
+    ("--extra-body", {"callback": _json_object}, "JSON", "Merged into each request's body."),
+    ("--header headers", _pairs(str), "NAME=VALUE", "An extra header."),
+    ("--provider-option provider_options", _pairs(_json_or_text), "NAME=VALUE", "A setting of the provider."),
+    ("--max-images", int, "N", "The provider's limit on images in a request."),
+    ("--max-request-mb", float, "MB", "The provider's limit on a request's size."),
+    ("--prompt-cache/--no-prompt-cache", _SWITCH, None, "Mark shared frames for caching. Default: on."),
+    ("--timeout", float, "SECONDS", "For one attempt. Default: 600."),
+    ("--max-attempts", int, "N", "For one request. Default: 6."),
+    ("--patience", float, "SECONDS", "How long an endpoint may be down before the run stops. Default: 600."),
+    ("--label", str, "TEXT", "What tables call it."),
+]
+MODEL = _section(
+    "Model",
+    ("--model", {"multiple": True}, "PROVIDER/NAME", "The model. Repeat it to run several together."),
+    *_PARTY,
+)
+JUDGE = _section(
+    "Grading",
+    ("--judge", str, "PROVIDER/NAME", "The judge. Each model flag has a twin: --judge-base-url, --judge-rpm, ..."),
+    ("--extraction", click.Choice(["auto", "rules", "judge"]), None, "Who reads the chosen letter. Default: "
+     "the rules, then the judge."),
+    ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3', ..."),
+) + _section(
+    "Grading",
+    *(
+        (
+            flag.replace("--", "--judge-").replace(" ", " judge_"),
+            (kind if isinstance(kind, dict) else {"type": kind}) | {"hidden": True},
+            metavar,
+            about,
+        )
+        for flag, kind, metavar, about in _PARTY
+    ),
+)  # fmt: skip
+RUN = TASK + CONFIG + OUT + JSON + DATA + PROMPTS + MODEL + JUDGE + LIMIT + SUBSET + VIEWING + DECODING
+
+
+def command(params: Options, name: str | None = None) -> Callable[[Callable[..., None]], click.Command]:
+    return click.command(name, cls=Sectioned, params=list(params))
+
+
+def settings(flags: dict[str, Any], *, defaults: dict[str, Any] | None = None) -> "Config":
+    """Also reads keys from a `.env` file in the working folder; variables that are set win over it."""
+    from asynceval.engine.configuration import build_config
+
+    if (dotenv := Path(".env")).is_file():
+        from io import StringIO
+
+        from dotenv import load_dotenv
+
+        from asynceval.tasks.text_files import read_text
+
+        load_dotenv(stream=StringIO(read_text(dotenv)))
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    return build_config(given.pop("config", None), given, defaults)

@@ -1,0 +1,51 @@
+"""Results go to standard output, and everything else to standard error."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import NoReturn, TypeVar
+
+import click
+import orjson
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from asynceval.cli.status import COMPLETE, INCOMPLETE, INTERRUPTED
+from asynceval.core.results import RunResults
+from asynceval.core.text import counted, printable
+
+T = TypeVar("T")
+
+
+@cache
+def messages() -> Console:
+    return Console(stderr=True, highlight=False)
+
+
+def notify(message: str) -> None:
+    messages().print(Text(printable(message)), soft_wrap=True)
+
+
+def show(result: T, view: Callable[[T], RenderableType], *, as_json: bool = False) -> None:
+    if as_json:
+        click.echo(orjson.dumps(result, option=orjson.OPT_INDENT_2))
+        return
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 100)
+    console.print(view(result))
+    console.print()
+
+
+def conclude(runs: Sequence[RunResults], *, interrupted: bool = False) -> NoReturn:
+    """Says last why a run is not complete, and exits with the status for it."""
+    incomplete = False
+    for run in runs:
+        name = f"{run.manifest['label']}: " if len(runs) > 1 else ""
+        missing = sum(result.outcome in ("failed", "unjudged", "pending") for result in run.results)
+        if run.stop and run.stop["reason"] in ("budget", "error", "interrupted"):
+            notify(name + run.stop["message"])
+        elif missing:
+            notify(f"{name}No score yet for {counted(missing, 'question')}. The same command asks again.")
+        else:
+            continue
+        incomplete = True
+    raise click.exceptions.Exit(INTERRUPTED if interrupted else INCOMPLETE if incomplete else COMPLETE)

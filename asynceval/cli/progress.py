@@ -1,0 +1,82 @@
+"""Shows a run's progress: a live table in a terminal, and plain lines elsewhere."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from asynceval.cli.output import messages, notify
+from asynceval.core.text import dollars, duration, printable
+from asynceval.engine.watch import Progress
+
+REFRESH_SECONDS = 0.25
+LINE_SECONDS = 10
+RATE_SECONDS = 120
+"""The rate is an average over this long, so that a quota's pauses do not swing the time left."""
+
+
+class _Pace:
+    def __init__(self, started: float, done: int) -> None:
+        self._points = deque([(started, done)])
+
+    def per_second(self, now: float, done: int) -> float:
+        self._points.append((now, done))
+        while len(self._points) > 2 and now - self._points[1][0] > RATE_SECONDS:
+            self._points.popleft()
+        then, before = self._points[0]
+        return (done - before) / (now - then) if now > then else 0.0
+
+
+def describe(progress: Progress, per_second: float) -> str:
+    facts = [f"{progress.done:,}/{progress.total:,}"]
+    if progress.scored:
+        facts.append(f"score {100 * progress.correct / progress.scored:.1f}%")
+    if progress.failed:
+        facts.append(f"{progress.failed:,} failed")
+    facts += [f"{60 * per_second:,.0f}/min", f"429s: {progress.rate_limited:,}"]
+    if progress.spent:
+        facts.append(dollars(progress.spent))
+    if per_second and progress.done < progress.total:
+        facts.append(f"{duration((progress.total - progress.done) / per_second)} left")
+    return "  ".join(facts)
+
+
+async def display(snapshot: Callable[[], Sequence[Progress]]) -> None:
+    """Runs until it is cancelled."""
+    paces: dict[int, _Pace] = {}
+
+    def rows() -> list[tuple[Progress, str]]:
+        now, described = time.monotonic(), []
+        for number, progress in enumerate(snapshot()):
+            pace = paces.setdefault(number, _Pace(now - REFRESH_SECONDS, progress.done_before))
+            described.append((progress, describe(progress, pace.per_second(now, progress.done))))
+        return described
+
+    if messages().is_terminal and not messages().is_dumb_terminal:
+        with Live(console=messages(), auto_refresh=False, transient=True, redirect_stdout=False) as live:
+            while True:
+                live.update(_table(rows()), refresh=True)
+                await asyncio.sleep(REFRESH_SECONDS)
+    next_line = time.monotonic() + LINE_SECONDS / 5
+    while True:
+        await asyncio.sleep(REFRESH_SECONDS)
+        described = rows()
+        if time.monotonic() >= next_line:
+            next_line = time.monotonic() + LINE_SECONDS
+            for progress, facts in described:
+                notify(f"{progress.label}: {facts}")
+
+
+def _table(rows: Sequence[tuple[Progress, str]]) -> Table:
+    table = Table.grid()
+    for progress, facts in rows:
+        line = Table.grid(padding=(0, 2))
+        line.add_row(ProgressBar(progress.total, progress.done, width=14), Text(facts))
+        table.add_row(Text(printable(progress.label), style="bold", no_wrap=True))
+        table.add_row(line)
+    return table

@@ -1,0 +1,86 @@
+"""A quote, as `asynceval plan` prints it."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+
+from asynceval.core.text import counted, dollars, duration
+from asynceval.engine.forecast import OUTPUT_TOKENS
+from asynceval.engine.quote import PartyQuote, Quote, RunQuote
+from asynceval.report.terminal.parts import facts, heading, remarks, table, text, view
+
+_UNREADABLE_NAMED = 5
+
+
+def quote_view(quote: Quote) -> RenderableType:
+    size = f"{quote['questions']:,} of {counted(quote['population'], 'question')}"
+    return view(
+        heading(f"{quote['title']}: a quote", size, simulated=False),
+        *map(_run_view, quote["runs"]),
+        facts(_summary(quote), style="bold"),
+        remarks(_notes(quote)),
+    )
+
+
+def _run_view(run: RunQuote) -> RenderableType:
+    parties = run["parties"]
+    rows = [
+        ["Requests", *(f"{party['requests']:,}" for party in parties)],
+        ["Input tokens", *(f"{party['input_tokens']:,}" for party in parties)],
+        ["of which cached", *(f"{party['cached_tokens']:,}" for party in parties)],
+        ["Output tokens", *(f"{party['output_tokens']:,}" for party in parties)],
+        ["Expected cost", *(dollars(p["usd"]["expected"]) if p["usd"] else "unknown" for p in parties)],
+        ["without caching", *(dollars(p["usd"]["expected_uncached"]) if p["usd"] else "" for p in parties)],
+        ["Worst case", *(dollars(p["usd"]["worst_cached"]) if p["usd"] else "unknown" for p in parties)],
+        ["without caching", *(dollars(p["usd"]["worst"]) if p["usd"] else "" for p in parties)],
+        ["Time", *map(_time, parties)],
+    ]
+    lines = [text(run["label"], "bold"), text(run["path"], "dim")]
+    if run["answered"] or run["spent_usd"]:
+        lines.append(text(f"{run['answered']:,} answered for {dollars(run['spent_usd'])}; this is the rest."))
+    reasons = list(dict.fromkeys(run["unreadable"].values()))
+    warnings = reasons[:_UNREADABLE_NAMED]
+    if reasons:
+        warnings.append(
+            f"{counted(len(run['unreadable']), 'question')} will fail for want of video, at no cost."
+        )
+    figures = table(["", *(party["role"].capitalize() for party in parties)], rows)
+    return view(Group(*lines), figures, remarks([], warnings, run["deviations"]))
+
+
+def _time(party: PartyQuote) -> str:
+    if party["seconds"] is None or party["bound_by"] is None:
+        return "unknown"
+    return f"{duration(party['seconds'])}, bound by {party['bound_by'].replace('_', '-')}"
+
+
+def _summary(quote: Quote) -> Iterator[tuple[str, str]]:
+    if usd := quote["usd"]:
+        yield "Total", f"{dollars(usd['expected'])} expected, {dollars(usd['worst'])} at worst"
+    if quote["budget"] is not None:
+        yield (
+            "Budget",
+            f"{dollars(quote['budget'])} buys about {counted(quote['affordable'] or 0, 'question')}",
+        )
+    if quote["batch_rounds"] is not None:
+        yield "Batches", f"{counted(quote['batch_rounds'], 'round')} for the model, of up to 24 h each"
+    if quote["detectable_difference"] is not None:
+        margins = f"±{quote['margin_new_videos']:.1f} points for new videos"
+        if quote["margin_full_benchmark"]:
+            margins += f", ±{quote['margin_full_benchmark']:.1f} for the full benchmark"
+        yield "Interval", margins
+        yield "Detects", f"a difference of {quote['detectable_difference']:.1f} points between two models"
+
+
+def _notes(quote: Quote) -> Iterator[str]:
+    parties = [party for run in quote["runs"] for party in run["parties"] if party["requests"]]
+    yield from quote["notes"]
+    if any(not party["from_usage"] for party in parties):
+        yield (
+            f"Output is guessed at {OUTPUT_TOKENS['model']} tokens a reply and {OUTPUT_TOKENS['judge']} a "
+            "verdict, and reasoning models use more. --probe measures it with one question."
+        )
+    for role, name in dict.fromkeys((party["role"], party["name"]) for party in parties if not party["usd"]):
+        yield f"No price is known for {name}. Give --{'judge-' if role == 'judge' else ''}price IN,OUT."
+    if quote["batch_rounds"] is None and any(party["seconds"] is None for party in parties):
+        yield "Give a quota (--rpm, --tpm, and their --judge- twins) to see the time."

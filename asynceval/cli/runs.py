@@ -1,0 +1,99 @@
+"""The commands that make a run folder, or quote one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from asynceval.cli import options
+from asynceval.cli.options import command, settings
+
+if TYPE_CHECKING:
+    from asynceval.core.results import RunResults
+
+
+@command(options.RUN)
+def run(as_json: bool, **flags: Any) -> None:
+    """Evaluate a model, or continue its run.
+
+    TASK is video-tt, gameplayqa, custom or another name from `asynceval list`.
+    """
+    from asynceval.cli.supervision import run_study
+
+    _finish(*run_study(settings(flags)), as_json=as_json)
+
+
+@command(options.RUN)
+@click.option(
+    "--probe", is_flag=True, help="Send one real question to each endpoint, and quote from its usage."
+)
+def plan(as_json: bool, probe: bool, **flags: Any) -> None:
+    """Check a run and quote its cost, time and precision. Sends nothing.
+
+    Takes the same arguments as run. On a part-done run it quotes the rest.
+    """
+    import asyncio
+
+    from asynceval.cli.output import notify, show
+    from asynceval.cli.quote_view import quote_view
+    from asynceval.cli.supervision import supervise
+    from asynceval.engine import quote
+    from asynceval.engine.study import prepare
+
+    study = prepare(settings(flags), notify)
+    if probe:
+        asyncio.run(supervise(lambda runner: quote.probe(study, runner)))
+    show(asyncio.run(quote.quote(study)), quote_view, as_json=as_json)
+
+
+@command(
+    options.arguments("task")
+    + options.CONFIG + options.OUT + options.JSON + options.DATA + options.PROMPTS
+    + options.JUDGE + options.LIMIT + options.SUBSET,
+    "import",
+)  # fmt: skip
+@click.argument("replies", type=options.PATH)
+@click.option("--name", metavar="TEXT", help="The model that made the replies. Default: the file's name.")
+@click.option("--id-column", metavar="COLUMN", help="The column of question ids, if it is not found.")
+@click.option("--reply-column", metavar="COLUMN", help="The column of replies, if it is not found.")
+def import_replies(
+    replies: Path,
+    name: str | None,
+    id_column: str | None,
+    reply_column: str | None,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Grade replies made elsewhere into an ordinary run folder.
+
+    REPLIES is a table of question id and reply.
+    """
+    import asyncio
+
+    from asynceval.cli.supervision import supervise
+    from asynceval.engine.regrade import grade_replies
+    from asynceval.tasks.predictions import read_predictions
+
+    config, texts = settings(flags), read_predictions(replies, id_column, reply_column)
+    graded, interrupted = asyncio.run(
+        supervise(lambda runner: grade_replies(texts, name or replies.stem, config, runner))
+    )
+    _finish([graded], interrupted, as_json=as_json)
+
+
+def _finish(runs: Sequence["RunResults"], interrupted: bool, *, as_json: bool) -> None:
+    from asynceval.cli.output import conclude, show
+    from asynceval.cli.results import show_scores
+
+    show_scores(runs, as_json=as_json)
+    if len(runs) > 1 and not as_json:
+        from contextlib import suppress
+
+        from asynceval.core.errors import UsageError
+        from asynceval.report.terminal import comparison_view
+        from asynceval.scoring.comparison import compare_runs
+
+        with suppress(UsageError):  # They may have no scored question in common yet.
+            show(compare_runs(runs), comparison_view)
+    conclude(runs, interrupted=interrupted)

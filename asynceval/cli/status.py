@@ -1,0 +1,6 @@
+"""Exit statuses."""
+
+COMPLETE = 0
+BAD_INPUT = 2
+INCOMPLETE = 3
+INTERRUPTED = 130
