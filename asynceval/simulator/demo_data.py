@@ -63,7 +63,7 @@ def _film(path: Path, scene: Scene, fps: int, frames_per_beat: int, margin: int 
 
 
 def _write_video_tt(folder: Path, size: int, seed: int) -> None:
-    rows = []
+    rows: list[Row] = []
     for group in range(size):
         chance = seeded("video-tt", seed, group)
         scene, video_id = invent_scene(chance, _QUICK_BEATS), f"shapes{group:05d}"
@@ -101,7 +101,7 @@ def _variants(riddle: Riddle, chance: Random) -> Iterator[tuple[int, str, str, s
 
 
 def _write_gameplayqa(folder: Path, size: int, seed: int) -> None:
-    rows = []
+    rows: list[Row] = []
     for number in range(size):
         chance = seeded("single", seed, number)
         scene = invent_scene(chance, _SLOW_BEATS, fewest_actors=4)

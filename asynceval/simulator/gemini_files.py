@@ -54,7 +54,7 @@ class GeminiFiles:
             web.post("/upload/v1beta/files", self._upload),
             web.get("/v1beta/files", self._list),
             web.get("/v1beta/files/{id:[^/:]+}", self._show),
-            web.delete("/v1beta/files/{id}", self._delete),
+            web.delete("/v1beta/files/{id:[^/:]+}", self._delete),
         ]
 
     def read_video(self, key: str, uri: str) -> bytes:

@@ -135,7 +135,7 @@ def _check_size(
     megabytes = protocol.max_request_mb if settings.max_request_mb is None else settings.max_request_mb
     if size > megabytes * MB:
         raise Rejection("too_large", f"The request exceeds the maximum size of {megabytes:g} MB.")
-    images = protocol.max_images if settings.max_images is None else settings.max_images
+    images = protocol.image_limit(prompt.model) if settings.max_images is None else settings.max_images
     if len(prompt.pictures) > images:
         raise Rejection("invalid", f"Too many images in the request: the maximum is {images}.")
     if tokens > settings.context_tokens:

@@ -45,7 +45,7 @@ def respond(prompt: Prompt, attempt: int) -> str:
     text, trial = prompt.text, attempt if prompt.temperature else 0
     if (verdict := judge.verdict(text, prompt.model)) is not None:
         return verdict
-    options = dict(judge.OPTION.findall(text))
+    options: dict[str, str] = dict(judge.OPTION.findall(text))
     topic = _topic(text)
     if topic is None:
         if not options:

@@ -1,6 +1,7 @@
 """The HTTP server: which path speaks which protocol, and the routes that inspect and steer it."""
 
 import itertools
+from collections import defaultdict
 from functools import partial
 from typing import Any, Self
 
@@ -92,13 +93,16 @@ class Simulator:
             (anthropic, AnthropicBatches(jobs, anthropic).routes()),
             (gemini, uploads.routes() + GeminiBatches(host, jobs, uploads.store, gemini).routes()),
         ]
+        table: defaultdict[tuple[str, str], list[Handler]] = defaultdict(list)
+        for path, protocol in models.items():
+            for each in _versions(path):
+                table["POST", each].append(partial(generate, host, protocol))
+        for protocol, routes in controls:
+            for route in routes:
+                for each in _versions(route.path):
+                    table[route.method, each].append(partial(self._control, protocol, route.handler))
         return [
-            *(web.post(path, partial(generate, host, protocol)) for path, protocol in models.items()),
-            *(
-                web.route(route.method, route.path, partial(self._control, protocol, route.handler))
-                for protocol, routes in controls
-                for route in routes
-            ),
+            *(web.route(*address, partial(_dispatch, handlers)) for address, handlers in table.items()),
             web.get("/_simulator/ledger", self._show_ledger),
             web.post("/_simulator/settings", self._change_settings),
         ]
@@ -135,3 +139,16 @@ class Simulator:
         except (Rejection, UsageError) as error:
             return transport.json_response({"error": str(error)}, 400)
         return transport.json_response({"model": model, "changed": sorted(changes)})
+
+
+def _versions(path: str) -> set[str]:
+    return {path, path.replace("/v1beta/", "/v1/")}
+
+
+async def _dispatch(handlers: list[Handler], request: web.Request) -> web.StreamResponse:
+    """OpenAI and Gemini both have /v1/files and /v1/batches. The key's header tells which is meant."""
+    try:
+        return await handlers[-1 if Gemini.key_header in request.headers else 0](request)
+    except ConnectionError:
+        # The client died while it was sending, so there is nothing to answer or to bill.
+        return transport.reset(request)

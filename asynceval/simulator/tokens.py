@@ -13,6 +13,11 @@ def gpt_version(model: str) -> float | None:
     return float(found[1]) if found else None
 
 
+def claude_version(model: str) -> float | None:
+    found = re.search(r"claude-(?:[a-z]+-)?(\d+)(?:[-.](\d)\b)?", model)
+    return float(f"{found[1]}.{found[2] or 0}") if found else None
+
+
 def text_tokens(text: str) -> int:
     return math.ceil(len(text.encode()) / BYTES_PER_TOKEN)
 
@@ -47,8 +52,9 @@ def _picture_tokens(picture: Picture, name: str, family: str) -> int:
     width, height, detail = picture.width, picture.height, picture.detail or ""
     match family:
         case "claude":
-            scale = min(1, 1568 / max(width, height))
-            return min(1568, _patches(width * scale, height * scale, 28))
+            side, budget = (1568, 1568) if (claude_version(name) or 0) < 4.7 else (2576, 4784)
+            scale = min(1, side / max(width, height))
+            return min(budget, _patches(width * scale, height * scale, 28))
         case "gemini" if "gemini-2" in name:
             tile = max(1, min(width, height) // 1.5)
             tiles = 1 if max(width, height) <= 384 else _patches(width, height, tile)

@@ -29,7 +29,7 @@ class GeminiBatches:
         return [
             web.post("/v1beta/models/{model}:batchGenerateContent", self._create),
             web.get("/v1beta/batches", self._list),
-            web.get("/v1beta/batches/{id}", self._show),
+            web.get("/v1beta/batches/{id:[^/:]+}", self._show),
             web.post("/v1beta/batches/{id}:cancel", self._cancel),
             web.get("/v1beta/files/{id}:download", self._download),
             web.get("/download/v1beta/files/{id}:download", self._download),

@@ -24,12 +24,12 @@ class OpenAIBatches:
         return [
             web.post("/v1/files", self._upload),
             web.get("/v1/files", self._list_files),
-            web.get("/v1/files/{id}", self._show_file),
-            web.delete("/v1/files/{id}", self._delete_file),
+            web.get("/v1/files/{id:[^/:]+}", self._show_file),
+            web.delete("/v1/files/{id:[^/:]+}", self._delete_file),
             web.get("/v1/files/{id}/content", self._content),
             web.post("/v1/batches", self._create),
             web.get("/v1/batches", self._list),
-            web.get("/v1/batches/{id}", self._show),
+            web.get("/v1/batches/{id:[^/:]+}", self._show),
             web.post("/v1/batches/{id}/cancel", self._cancel),
         ]
 

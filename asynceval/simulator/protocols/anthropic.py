@@ -7,6 +7,7 @@ from asynceval.simulator import attachments
 from asynceval.simulator.accounts import Gauge
 from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection, Tokens
 from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, required, rfc3339
+from asynceval.simulator.tokens import claude_version
 
 _ERRORS: dict[Reason, tuple[int, str]] = {
     "auth": (401, "authentication_error"),
@@ -29,7 +30,7 @@ _MAX_IMAGE_BYTES = 10_000_000
 class Anthropic(Protocol):
     name = "anthropic"
     family = "claude"
-    max_images = 100
+    max_images = 600
     max_request_mb = 32
     max_batch_mb = 256
     key_header = "x-api-key"
@@ -56,6 +57,10 @@ class Anthropic(Protocol):
             if max(picture.width, picture.height) > side or len(picture.base64) > _MAX_IMAGE_BYTES:
                 raise Rejection("invalid", f"An image exceeds the maximum of {side} pixels a side or 10 MB.")
         return prompt
+
+    def image_limit(self, model: str) -> int:
+        has_short_context = (claude_version(model) or 5) <= 4.5
+        return 100 if has_short_context else self.max_images
 
     def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
         return usage.input - usage.cached

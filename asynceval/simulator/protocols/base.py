@@ -55,6 +55,9 @@ class Protocol(ABC):
     @abstractmethod
     def error(self, rejection: Rejection) -> tuple[int, Json]: ...
 
+    def image_limit(self, model: str) -> int:
+        return self.max_images
+
     def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
         return usage.input
 

@@ -43,13 +43,18 @@ class Topic:
 
 
 TOPICS = {
-    "shape": Topic(("What shape is the {colour} object?", "Which form does the {colour} object have?"), SHAPES),
+    "shape": Topic(
+        ("What shape is the {colour} object?", "Which form does the {colour} object have?"), SHAPES
+    ),
     "colour": Topic(("What colour is the {shape}?", "Which colour is the {shape} painted?"), tuple(COLOURS)),
     "objects": Topic(
         ("How many different objects appear?", "What is the number of distinct objects shown?"), NUMBERS[2:]
     ),
     "returns": Topic(
-        ("How many separate times is the {colour} object shown?", "How often does the {colour} object show up?"),
+        (
+            "How many separate times is the {colour} object shown?",
+            "How often does the {colour} object show up?",
+        ),
         NUMBERS[1:5],
     ),
     "direction": Topic(
@@ -63,8 +68,10 @@ TOPICS = {
     "exists": Topic(("True or false: a {colour} {shape} appears.",)),
     "which view": Topic(("Which video shows a {colour} {shape}?",)),
     "view order": Topic(("In what order do the videos first show a {colour} object?",)),
-    "meanwhile": Topic(("When the {colour} object first appears in Video {view}, which colour is in Video {view2}?",)),
-}  # fmt: skip
+    "meanwhile": Topic(
+        ("When the {colour} object first appears in Video {view}, which colour is in Video {view2}?",)
+    ),
+}
 
 
 def sequence(items: Iterable[str]) -> str:
