@@ -71,10 +71,13 @@ class Cluster:
             ray.shutdown()
 
     def _check_listening(self) -> None:
-        """Ray would go on trying a wrong address for many minutes."""
+        """Ray would go on trying a wrong address for many minutes, and start a cluster for "local"."""
+        if self._address == "auto":
+            return
         parts = urlsplit(self._address if "://" in self._address else f"//{self._address}")
-        if parts.hostname and parts.port:
-            socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
+        if not parts.hostname or not parts.port:
+            raise ValueError("it names no port")
+        socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
 
 
 def _run_remotely(job: Job) -> tuple[Table, bytes]:
