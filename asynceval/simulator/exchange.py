@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from asynceval.core.reply import Usage
+
 Finish = Literal["stop", "length", "refusal", "blocked"]
 Reason = Literal[
     "invalid", "auth", "model", "missing", "credit", "daily", "rate", "over_quota", "context", "too_large",
@@ -103,25 +105,13 @@ class Prompt:
         return [part for part in self.parts if isinstance(part, Film)]
 
 
-@dataclass(slots=True)
-class Tokens:
-    """`cached`, `cache_write` and `audio` are parts of `input`; `reasoning` is a part of `output`."""
-
-    input: int = 0
-    output: int = 0
-    cached: int = 0
-    cache_write: int = 0
-    reasoning: int = 0
-    audio: int = 0
-
-
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Answer:
     id: str
     model: str
     text: str
     finish: Finish
-    usage: Tokens
+    usage: Usage
 
 
 def seeded(*keys: object) -> random.Random:

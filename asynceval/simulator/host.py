@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections import Counter
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
+from asynceval.core.reply import Usage
 from asynceval.simulator import model
 from asynceval.simulator.accounts import Account
-from asynceval.simulator.exchange import Answer, Finish, Prompt, Rejection, Tokens, happens, seeded
+from asynceval.simulator.exchange import Answer, Finish, Prompt, Rejection, happens, seeded
 from asynceval.simulator.ledger import Entry, Ledger
 from asynceval.simulator.protocols.base import Protocol
 from asynceval.simulator.settings import SimulatorSettings, listed
@@ -79,7 +81,7 @@ class Host:
         spread = seeded("latency", settings.seed, prompt.model, prompt.digest, attempt).uniform(-1, 1)
         return settings.latency * (1 + settings.jitter * spread)
 
-    def admit(self, protocol: Protocol, key: str, prompt: Prompt, size: int, latency: float | None) -> Tokens:
+    def admit(self, protocol: Protocol, key: str, prompt: Prompt, size: int, latency: float | None) -> Usage:
         """Count the input against every limit. A batch's request has no latency, and no quota."""
         settings, now = self.settings(prompt.model), self.now()
         self.check_credit(prompt.model)
@@ -88,18 +90,16 @@ class Host:
         account = self.account(key, prompt.model)
         cached = account.cache.lookup(prompt, totals, settings, now)
         audio = sum(audio_tokens(film, prompt.model, protocol.family) for film in prompt.films)
-        usage = Tokens(input=totals[-1], cached=cached, audio=audio)
+        usage = Usage(input=totals[-1], cached=cached, audio=audio)
         if latency is not None:
             account.admit(protocol.quota_tokens(usage, prompt.cap if settings.cap_counts else None), now)
         stored = account.cache.store(prompt, totals, settings, now, now + (latency or 0))
         if prompt.marks is None:
-            usage.cached -= cached % protocol.cache_step
-        else:
-            usage.cache_write = stored - cached
-        return usage
+            return replace(usage, cached=cached - cached % protocol.cache_step)
+        return replace(usage, cache_write=stored - cached)
 
     async def answer(
-        self, protocol: Protocol, key: str, prompt: Prompt, usage: Tokens, entry: Entry, attempt: int
+        self, protocol: Protocol, key: str, prompt: Prompt, usage: Usage, entry: Entry, attempt: int
     ) -> Answer:
         """Billed from here on, whether or not the client stays to hear it."""
         settings = self.settings(prompt.model)
@@ -116,13 +116,14 @@ class Host:
             text = await asyncio.to_thread(model.respond, prompt, attempt)
         else:
             text = model.respond(prompt, attempt)
-        usage.reasoning = 0 if finish == "blocked" else settings.reasoning_tokens
-        usage.output = usage.reasoning + text_tokens(text)
-        if prompt.cap is not None and usage.output > prompt.cap:
-            usage.output, usage.reasoning, finish = prompt.cap, min(usage.reasoning, prompt.cap), "length"
-            text = text.encode()[: (prompt.cap - usage.reasoning) * BYTES_PER_TOKEN].decode(errors="ignore")
+        reasoning = 0 if finish == "blocked" else settings.reasoning_tokens
+        output = reasoning + text_tokens(text)
+        if prompt.cap is not None and output > prompt.cap:
+            output, reasoning, finish = prompt.cap, min(reasoning, prompt.cap), "length"
+            text = text.encode()[: (prompt.cap - reasoning) * BYTES_PER_TOKEN].decode(errors="ignore")
+        usage = replace(usage, output=output, reasoning=reasoning)
         if entry.batch is None:
-            self.account(key, prompt.model).count_output(usage.output, self.now())
+            self.account(key, prompt.model).count_output(output, self.now())
         self.ledger.bill(entry, usage, settings, long_cache=prompt.long_cache)
         entry.reply = text[:_LEDGER_TEXT]
         served_by = settings.served_by or prompt.model

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from asynceval.simulator.exchange import Tokens
+from asynceval.core.reply import Usage
 from asynceval.simulator.settings import SimulatorSettings
 
 BATCH_DISCOUNT = 0.5
@@ -36,7 +36,7 @@ class Entry:
     fault: str | None = None
     """The fault that was injected."""
     billed: bool = False
-    usage: Tokens = field(default_factory=Tokens)
+    usage: Usage = field(default_factory=Usage)
     cost: float = 0.0
     reply: str | None = None
     delivered: bool = False
@@ -62,7 +62,7 @@ class Ledger:
         self.entries.append(Entry(number=len(self), time=time, protocol=protocol, key=key[-4:], batch=batch))
         return self.entries[-1]
 
-    def bill(self, entry: Entry, usage: Tokens, prices: SimulatorSettings, *, long_cache: bool) -> None:
+    def bill(self, entry: Entry, usage: Usage, prices: SimulatorSettings, *, long_cache: bool) -> None:
         cached = 0.1 * prices.input_price if prices.cached_price is None else prices.cached_price
         written = prices.cache_write_price
         if written is None:

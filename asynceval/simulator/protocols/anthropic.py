@@ -3,9 +3,10 @@
 import time
 from collections.abc import Mapping
 
+from asynceval.core.reply import Usage
 from asynceval.simulator import attachments
 from asynceval.simulator.accounts import Gauge
-from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection, Tokens
+from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection
 from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, required, rfc3339
 from asynceval.simulator.tokens import claude_version
 
@@ -62,7 +63,7 @@ class Anthropic(Protocol):
         has_short_context = (claude_version(model) or 5) <= 4.5
         return 100 if has_short_context else self.max_images
 
-    def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
+    def quota_tokens(self, usage: Usage, cap: int | None) -> int:
         return usage.input - usage.cached
 
     def reply(self, answer: Answer) -> Json:

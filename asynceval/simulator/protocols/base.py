@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 import orjson
 
+from asynceval.core.reply import Usage
 from asynceval.simulator.accounts import Gauge
-from asynceval.simulator.exchange import Answer, Prompt, Rejection, Tokens
+from asynceval.simulator.exchange import Answer, Prompt, Rejection
 
 Json = dict[str, Any]
 Headers = Mapping[str, str]
@@ -58,7 +59,7 @@ class Protocol(ABC):
     def image_limit(self, model: str) -> int:
         return self.max_images
 
-    def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
+    def quota_tokens(self, usage: Usage, cap: int | None) -> int:
         return usage.input
 
     def rate_headers(self, gauges: Mapping[str, Gauge]) -> dict[str, str]:

@@ -5,9 +5,10 @@ import re
 import time
 from collections.abc import Mapping
 
+from asynceval.core.reply import Usage
 from asynceval.simulator import attachments
 from asynceval.simulator.accounts import Gauge
-from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection, Tokens
+from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection
 from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, required
 from asynceval.simulator.tokens import gpt_version
 
@@ -39,7 +40,7 @@ class _OpenAI(Protocol):
     cache_step = 128
     rejects_blocked = True
 
-    def quota_tokens(self, usage: Tokens, cap: int | None) -> int:
+    def quota_tokens(self, usage: Usage, cap: int | None) -> int:
         return max(usage.input, cap or 0)
 
     def error(self, rejection: Rejection) -> tuple[int, Json]:
@@ -205,7 +206,7 @@ class AzureResponses(Responses):
     max_images = AzureChat.max_images
 
 
-def _usage(usage: Tokens, sent: str, received: str) -> Json:
+def _usage(usage: Usage, sent: str, received: str) -> Json:
     return {
         f"{sent}_tokens": usage.input,
         f"{received}_tokens": usage.output,
