@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
 
 from asynceval.tasks.tables import Row
-from asynceval.tasks.tables.problems import shown
+from asynceval.tasks.tables.values import plain, shown
 
 LETTERS = ascii_uppercase[: ascii_uppercase.index("X")]
 """X is the judge's word for no choice."""
@@ -35,7 +35,7 @@ def without_letters(texts: list[str]) -> list[str]:
 
 
 def gold_letter(row: Row, column: str, options: Mapping[str, str]) -> str:
-    letter = row.text(column).strip("().").upper()
+    letter = plain(row.text(column)).strip("().").upper()
     if len(options) > 1 and letter not in options:
         row.fail(column, f"{shown(letter)} is not one of the options' letters ({', '.join(options)}).")
     return letter
@@ -50,7 +50,6 @@ def gold_at_index(row: Row, column: str, options: Mapping[str, str], first: int 
 
 
 def letters_with_text(answer: str, options: Mapping[str, str]) -> list[str]:
-    """Exact matches or, failing those, matches apart from case and spacing."""
+    """Exact matches or, failing those, matches apart from how they were typed."""
     exact = [letter for letter, text in options.items() if text == answer]
-    words = answer.casefold().split()
-    return exact or [letter for letter, text in options.items() if text.casefold().split() == words]
+    return exact or [letter for letter, text in options.items() if plain(text) == plain(answer)]

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Literal
@@ -29,8 +29,7 @@ from asynceval.tasks.files import is_video, question_files, source_finder
 from asynceval.tasks.options import TaskOptions, reading
 from asynceval.tasks.tables import Columns, Problems, Row
 from asynceval.tasks.tables.header import column_name
-from asynceval.tasks.tables.problems import shown
-from asynceval.tasks.tables.values import PLACEHOLDERS, Damaged, as_text
+from asynceval.tasks.tables.values import PLACEHOLDERS, Damaged, as_text, plain, shown
 
 REQUIRED = ("id", "question", "answer")
 OPTIONAL = ("options", "video", "start", "end", "group")
@@ -73,7 +72,7 @@ class Custom(Task):
             names = ", ".join(path.name for path in files[:10])
             raise UsageError(f"{root} holds several tables ({names}). Point --data at one of them.")
         problems = Problems()
-        reader = _Reader(self.options, source_finder(root))
+        reader = _Reader(self.options, source_finder(root), problems)
         questions = [reader.question(row) for row in self.rows(files[0], reader.columns, problems)]
         problems.check()
         if reader.unmet:
@@ -94,13 +93,14 @@ class Custom(Task):
 class _Reader:
     """Turns rows into questions. Rows share their equal tags and clips, which keeps a long file lean."""
 
-    def __init__(self, options: Options, source_at: Callable[[str], Source]) -> None:
+    def __init__(self, options: Options, source_at: Callable[[str], Source], problems: Problems) -> None:
+        self._problems = problems
         self._options = options
         self._source_at = source_at
         self._seen: dict[str, int] = {}
         self._shapes: dict[tuple[str, ...], tuple[list[str], list[str]]] = {}
-        self._shared_tags = cache(self._tags)
-        self._shared_clips = cache(self._clips)
+        self._shared_tags = lru_cache(4096)(self._tags)
+        self._shared_clips = lru_cache(4096)(self._clips)
         self.tag_values: dict[str, set[str]] = {}
 
         chosen = {
@@ -162,7 +162,7 @@ class _Reader:
         return notes
 
     def _tags(self, pairs: tuple[tuple[str, str], ...]) -> dict[str, str] | None:
-        tags = {tag: value for tag, value in pairs if value}
+        tags = {tag: self._problems.one_spelling(tag, value) for tag, value in pairs if value}
         for tag, value in tags.items():
             if len(values := self.tag_values.setdefault(tag, set())) <= MAX_BREAKDOWN_VALUES:
                 values.add(value)
@@ -218,7 +218,7 @@ class _Reader:
         answer = row.text("answer")
         readings = set(letters_with_text(answer, options))
         if form == "auto":
-            if (letter := answer.strip("().:").upper()) in options:
+            if (letter := plain(answer).strip("().:").upper()) in options:
                 readings = {letter} if letter in readings else readings | {letter}
             elif (both := LETTERED.fullmatch(answer)) and not readings:
                 readings = {both[1].upper()} & set(letters_with_text(both[2], options))

@@ -17,7 +17,7 @@ from asynceval.tasks.files import question_files, source_finder
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems, Row
-from asynceval.tasks.tables.problems import shown
+from asynceval.tasks.tables.values import plain, shown
 
 SPLITS = {"main": ("qa",), "generalization": ("qa_generalization",), "all": ("qa", "qa_generalization")}
 VIEWS = tuple(f"video_{number}_file_name" for number in range(1, 6))
@@ -109,9 +109,9 @@ class GameplayQA(Task):
         length = (clips[0].end or math.inf) - (clips[0].start or 0) if clips else 0
         tags = {
             "level": f"L{row.whole_number('question_level')}" if row.optional("question_level") else "",
-            "task": row.optional("task_name"),
+            "task": row.label("task_name") or "unknown",
             "entity": next((entity for key, entity in ENTITIES.items() if key in code), "Mixed"),
-            "game": row.optional("game_name"),
+            "game": row.label("game_name"),
             "length": next(label for most, label in LENGTHS.items() if length <= most),
             "views": str(len(clips)),
             "statement": _statement_kind(code),
@@ -131,7 +131,9 @@ class GameplayQA(Task):
 
 def _listed_choices(row: Row) -> list[tuple[str, str | None]]:
     """Each option's text and distractor kind, the right one first."""
-    wrong = [(row.optional(column), row.optional(f"{column}_type") or "unknown") for column in DISTRACTORS]
+    wrong = [
+        (row.optional(column), plain(row.optional(f"{column}_type")) or "unknown") for column in DISTRACTORS
+    ]
     return [(row.text("correct_option"), None), *(choice for choice in wrong if choice[0])]
 
 
@@ -156,6 +158,11 @@ def _clips(row: Row, source_at: Callable[[str], Source]) -> tuple[Clip, ...]:
     if not paths:
         row.fail(VIEWS[0], "is empty, and the question needs a video.")
     start, end = row.window("video_start", "video_end")
+    for column, time in (("video_start", start), ("video_end", end)):
+        if time is None:
+            row.fail(
+                column, "must hold a time, since the question's own times count from the window's start."
+            )
     indices = _view_indices(row, len(paths))
     return tuple(
         Clip(source_at(path), start, end, f"Video {index + 1}")

@@ -113,7 +113,7 @@ def _subtitles(root: Path, rows: list[Row], notes: list[str]) -> dict[tuple[str,
     for name, text in read_subtitles(root, "subtitles", parts, notes):
         try:
             cues = [_cue(entry) for entry in orjson.loads(text)]
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UsageError(f"The subtitle file {name} is damaged ({error}). Fetch it again.") from error
         for offset, duration in parts[name]:
             timelines[name, offset, duration] = timeline(

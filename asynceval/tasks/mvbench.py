@@ -10,7 +10,7 @@ from asynceval.tasks.choices import lettered, letters_with_text
 from asynceval.tasks.files import VideoFinder, question_files
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems, Row
-from asynceval.tasks.tables.problems import shown
+from asynceval.tasks.tables.values import shown
 
 STAR, CLEVRER, PERCEPTION = "star/Charades_v1_480", "clevrer/video_validation", "perception/videos"
 TVQA, TVQA_FPS = "tvqa/frames_fps3_hq", 3

@@ -12,7 +12,7 @@ from asynceval.tasks.files import VideoFinder, question_files
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems
-from asynceval.tasks.tables.problems import shown
+from asynceval.tasks.tables.values import plain, shown
 
 OPTIONS = ("a0", "a1", "a2", "a3", "a4")
 COLUMNS = Columns(("video", "qid", "question", "answer", "type", *OPTIONS))
@@ -66,7 +66,7 @@ class NextQA(Task):
         questions = []
         seen: dict[str, int] = {}
         for row in (row for path in files for row in self.rows(path, COLUMNS, problems)):
-            video, code = row.name("video"), row.text("type").upper()
+            video, code = row.whole_number("video"), plain(row.text("type")).upper()
             if code not in TYPES:
                 row.fail("type", f"{shown(code)} is not one of {', '.join(TYPES)}.")
             options = lettered(row, "a0", [row.text(column) for column in OPTIONS])

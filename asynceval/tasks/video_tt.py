@@ -13,7 +13,7 @@ from asynceval.tasks.choices import gold_letter
 from asynceval.tasks.files import VideoFinder, question_files
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.tables import Columns, Problems, Row
-from asynceval.tasks.tables.problems import shown
+from asynceval.tasks.tables.values import shown
 
 VARIANTS = {
     "0": "primary",
@@ -103,7 +103,7 @@ class VideoTT(Task):
             options=options,
             clips=(Clip(source),),
             group=group,
-            tags={"variant": VARIANTS.get(digit, ""), "capability": row.optional("capability") or "unknown"},
+            tags={"variant": VARIANTS.get(digit, ""), "capability": row.label("capability") or "unknown"},
         )
 
 

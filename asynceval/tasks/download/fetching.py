@@ -129,7 +129,7 @@ class Download:
         by_archive: dict[str, dict[Path, _Packed]] = {}
         for path, item in sorted(packed.items(), key=lambda entry: entry[1].members[0].start):
             by_archive.setdefault(item.archive.name, {})[path] = item
-        for items in by_archive.values():
+        for _, items in sorted(by_archive.items()):
             archive = next(iter(items.values())).archive
             with archive.reader([member for item in items.values() for member in item.members]) as read:
                 for path, item in items.items():

@@ -30,7 +30,7 @@ class NoSuchRepository(UsageError):
 @contextmanager
 def explained(repository: str) -> Iterator[None]:
     """Turns the client's errors into what to do about them."""
-    from huggingface_hub import errors
+    from huggingface_hub import errors, is_offline_mode
 
     otherwise = "Or point --data at a copy."
     try:
@@ -47,11 +47,11 @@ def explained(repository: str) -> Iterator[None]:
         ) from error
     except errors.RevisionNotFoundError as error:
         raise UsageError(f"{repository} has no such revision. Check --revision, or leave it out.") from error
-    except errors.OfflineModeIsEnabled as error:
-        raise Unreachable(
-            f"{repository} must be downloaded, but HF_HUB_OFFLINE is set. Unset it. {otherwise}"
-        ) from error
     except (errors.HTTPError, errors.LocalEntryNotFoundError, ConnectionError) as error:  # type: ignore[attr-defined]
+        if is_offline_mode():
+            raise Unreachable(
+                f"{repository} must be downloaded, but HF_HUB_OFFLINE is set. Unset it. {otherwise}"
+            ) from error
         # Not the error's text, which can hold a signed address or a proxy's password.
         response = getattr(error, "response", None)
         cause = type(error).__name__ if response is None else f"HTTP {response.status_code}"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from asynceval.core.errors import did_you_mean
-from asynceval.tasks.tables.problems import shown
+from asynceval.tasks.tables.values import shown
 
 Cells = Sequence[object]
 Grid = Iterator[tuple[int, Cells]]

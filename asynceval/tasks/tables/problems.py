@@ -4,14 +4,11 @@ from pathlib import Path
 
 from asynceval.core.errors import UsageError
 from asynceval.core.text import counted, printable
+from asynceval.tasks.tables.values import plain, shown
 
 MAX_LINES = 100
 MAX_ROWS_NAMED = 20
-
-
-def shown(value: object) -> str:
-    text = str(value)
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+MAX_LABELS = 1000
 
 
 class Problems:
@@ -20,6 +17,19 @@ class Problems:
         self.notes: list[str] = []
         """What was assumed in reading: not an error, but the user should see it."""
         self._rows: dict[tuple[Path, str | None, str], list[int]] = {}
+        self._labels: dict[str, dict[str, str]] = {}
+        self._merged: set[str] = set()
+
+    def one_spelling(self, column: str, label: str) -> str:
+        """`Count` and `count.` are one category, under the spelling that came first."""
+        labels = self._labels.setdefault(column, {})
+        if not label or len(labels) > MAX_LABELS:
+            return label
+        first = labels.setdefault(plain(label), label)
+        if first != label and column not in self._merged:
+            self._merged.add(column)
+            self.notes.append(f"In the column '{column}', {shown(label)} is counted as {shown(first)}.")
+        return first
 
     def add(self, path: Path, row: int, column: str | None, cause: str) -> None:
         self.count += 1

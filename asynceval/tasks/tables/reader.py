@@ -44,6 +44,8 @@ def _rows(
 ) -> Iterator[Row]:
     with path.open("rb") as file:
         head = file.read(256)
+    if not head:
+        return iter(())
     for signature, what in _UNREADABLE.items():
         if head.startswith(signature):
             raise UsageError(f"{path} is {what}.")
@@ -90,7 +92,7 @@ def _from_grid(
 
 
 def _is_comment(cells: Cells) -> bool:
-    return str(cells[0]).startswith("#") and all(map(is_blank, cells[1:]))
+    return str(cells[0]).startswith(("#", "```")) and all(map(is_blank, cells[1:]))
 
 
 def _from_records(path: Path, records: Records, columns: Columns, problems: Problems) -> Iterator[Row]:

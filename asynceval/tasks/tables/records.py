@@ -16,14 +16,16 @@ from asynceval.tasks.text_files import check_size
 Records = Iterator[tuple[int, Any]]
 
 _NOT_SPACE = re.compile(r"[^\s\x1a]")
-_COMMENT_OR_LAST_COMMA = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|//[^\n]*|/\*.*?\*/|,(?=\s*[\]}])', re.DOTALL)
+_COMMENT_OR_LAST_COMMA = re.compile(
+    r'("[^"\\]*(?:\\.[^"\\]*)*")|(?://|```)[^\n]*|/\*.*?\*/|,(?=\s*[\]}])', re.DOTALL
+)
 
 
 def json_records(path: Path, encoding: str, columns: Columns, problems: Problems) -> Records:
     """Tells the two forms apart by content, since either gets saved under the other's suffix."""
     if not _has_a_row_per_line(path, encoding):
         try:
-            document = _parse(path.read_text(encoding).lstrip("\ufeff").strip() or "[]")
+            document = _parse(path.read_text(encoding).lstrip("\ufeff"))
         except json.JSONDecodeError as error:
             raise UsageError(f"{path}, line {error.lineno}: {_explained(error)}") from error
         yield from enumerate(_rows_of(path, document, columns), 1)
@@ -61,7 +63,7 @@ def parquet_records(path: Path) -> Records:
 
 def _content(line: str) -> str:
     text = line.strip().strip("\ufeff\x1a").removesuffix(",")
-    return "" if text.startswith(("#", "//")) else text
+    return "" if text.startswith(("#", "//", "```")) else text
 
 
 def _has_a_row_per_line(path: Path, encoding: str) -> bool:
@@ -76,7 +78,7 @@ def _parse(text: str) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         pass
-    # What people and Python write beyond the standard: comments, a last comma, NaN, raw tabs.
+    # What people and Python write beyond the standard: comments, code fences, a last comma, NaN, raw tabs.
     plain = _COMMENT_OR_LAST_COMMA.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
     decoder = json.JSONDecoder(strict=False)
     values, end = [], 0

@@ -1,14 +1,16 @@
 """One row of a table. A cell that cannot be read is recorded as a problem, and reading goes on."""
 
+import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from asynceval.tasks.tables.problems import Problems, shown
-from asynceval.tasks.tables.values import PLACEHOLDERS, as_list, as_name, as_seconds, as_text
+from asynceval.tasks.tables.problems import Problems
+from asynceval.tasks.tables.values import PLACEHOLDERS, as_list, as_name, as_seconds, as_text, plain, shown
 
 T = TypeVar("T")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([. ]\d{3})+(\.0)?")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +20,8 @@ class Origin:
     """Each column as the file spells it."""
     problems: Problems
     decimal_comma: bool = False
+    marks: dict[str, str] = field(default_factory=dict)
+    """The latest time written with a comma, and with a point that could mark thousands."""
 
 
 @dataclass(slots=True)
@@ -55,15 +59,20 @@ class Row:
         return "" if name.lower() in PLACEHOLDERS else name
 
     def whole_number(self, column: str) -> int:
-        whole, _, fraction = self.text(column).replace(",", ".").partition(".")
+        text = plain(self.name(column)).replace(",", ".")
+        if _THOUSANDS.fullmatch(text):
+            text = re.sub(r"\D(?=\d{3})", "", text)
+        whole, _, fraction = text.partition(".")
         if whole.isdecimal() and len(whole) < 20 and not fraction.strip("0"):
             return int(whole)
         self.fail(column, f"{shown(self.cells.get(column))} is not a whole number from 0 up.")
         return 0
 
     def seconds(self, column: str) -> float | None:
-        if self.cells.get(column) is None:
+        if (written := self.cells.get(column)) is None or written == "":
             return None
+        if self.origin.decimal_comma and isinstance(written, str):
+            self._check_marks(column, written.strip())
         return self.read(column, lambda cell: as_seconds(cell, decimal_comma=self.origin.decimal_comma), None)
 
     def window(self, start_column: str, end_column: str) -> tuple[float | None, float | None]:
@@ -75,8 +84,11 @@ class Row:
     def items(self, column: str, separator: str | None = None) -> list[str]:
         return self.read(column, lambda cell: [as_text(item) for item in as_list(cell, separator)], [])
 
+    def label(self, column: str) -> str:
+        return self.origin.problems.one_spelling(column, self.optional(column))
+
     def tags(self, *columns: str) -> dict[str, str]:
-        return {column: text for column in columns if (text := self.optional(column))}
+        return {column: text for column in columns if (text := self.label(column))}
 
     def claim(self, column: str, name: str, seen: dict[str, int]) -> str:
         """Records `name` in `seen`; it is a problem if an earlier row has it."""
@@ -84,6 +96,18 @@ class Row:
             self.fail(column, f"{shown(name)} is also the id of row {seen[name]}. Give each row its own.")
         seen.setdefault(name, self.number)
         return name
+
+    def _check_marks(self, column: str, text: str) -> None:
+        """Beside decimal commas, `1.200` is as likely twelve hundred."""
+        examples = self.origin.marks
+        if "," in text or re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+            examples["," if "," in text else "."] = text
+            if len(examples) > 1:
+                self.fail(
+                    column,
+                    f"the times {shown(examples[','])} and {shown(examples['.'])} leave open whether a point "
+                    "marks thousands. Write times with one kind of mark.",
+                )
 
     def _filled(self, column: str, text: str) -> str:
         if not text:

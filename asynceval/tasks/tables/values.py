@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import orjson
 
 from asynceval.core.text import well_formed
-from asynceval.tasks.tables.problems import shown
 
 PLACEHOLDERS = frozenset({"", "-", "--", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null", "\\n"})
 """What stands for nothing where a path, a time or a group is expected. As an option, each is real text."""
@@ -30,15 +29,22 @@ class Damaged:
     cause: str
 
 
+def shown(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
 def is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip().strip(_INVISIBLE))
 
 
 def as_text(value: object) -> str:
     if isinstance(value, str):
-        text = value.strip()
+        text = value.strip("\0").strip()
         if not text.isascii():
-            text = unicodedata.normalize("NFC", well_formed(text)).strip(_INVISIBLE).strip()
+            text = (
+                unicodedata.normalize("NFC", well_formed(text)).strip(_INVISIBLE).replace("\xa0", " ").strip()
+            )
         if text.startswith('="') and text.endswith(
             '"'
         ):  # How a CSV keeps a spreadsheet from changing a cell.
@@ -61,6 +67,11 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+def plain(text: str) -> str:
+    """A keyword apart from how it was typed: case, width, spacing and a closing full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
+
+
 def as_name(value: object) -> str:
     """An id or a file's name: the text that spreadsheets are keenest to change."""
     text = as_text(value)
@@ -74,8 +85,8 @@ def as_name(value: object) -> str:
 def as_seconds(value: object, *, decimal_comma: bool = False) -> float | None:
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
-    written = as_name(value)
-    text = "".join(written.lower().split())
+    written = as_text(value)
+    text = "".join(plain(written).removeprefix("'").split())
     if text in PLACEHOLDERS:
         return None
     if "," in text:
