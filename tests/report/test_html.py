@@ -87,6 +87,15 @@ def test_an_unknown_price_is_not_shown_as_free(tmp_path):
     assert "$0" not in text
 
 
+def test_a_cost_that_holds_a_worst_case_says_so(tmp_path):
+    folder = write_run(tmp_path / "run", TEXT_QUESTIONS, always_right).path
+    with open_folder(folder) as run:
+        run.record(
+            {"type": "attempt", "time": 9, "attempt": 99, "role": "model", "key": "k", "reserved": 0.5}
+        )
+    assert "Includes $0.50, the worst case" in Report([read_run(folder)]).text
+
+
 @pytest.mark.parametrize("outcome", ["pending", "failed"])
 def test_a_run_with_nothing_scored_has_no_score(tmp_path, video_questions, outcome):
     runs = [
@@ -268,7 +277,7 @@ def test_every_prefix_of_the_frame_order_is_spread_out():
 
 
 def test_axes_cover_their_values_with_round_numbers():
-    assert linear_axis([-12, 47]).ticks == (-20, 0, 20, 40, 60)
+    assert linear_axis([-12, 47]).ticks == (-20, -10, 0, 10, 20, 30, 40, 50)
     assert linear_axis([]).high == 1
     assert not price_axis([0, 50]).logarithmic
     assert price_axis([0.2, 50]).at(1) == pytest.approx(100 / 3, abs=0.01)

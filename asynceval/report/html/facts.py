@@ -10,7 +10,7 @@ from asynceval.report.html.grouping import Benchmark, Run
 from asynceval.scoring.shapes import Estimate, Scorecard
 
 NOT_SET = "–"
-_KINDS = ("Incomplete", "Warning", "Deviation", "Unusable", "Note")
+_KINDS = ("Incomplete", "Warning", "Deviation", "Unusable", "Cost", "Note")
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,9 @@ def _caveats(card: Scorecard) -> list[tuple[str, str]]:
     if usable := card["usable_accuracy"]:
         text = f"Counted wrong: {_listed(card['unusable'])}. Without them, accuracy is {_percent(usable)}."
         found.append(("Unusable", text))
+    if unsettled := card["spend"]["unsettled"]:
+        text = f"Includes {dollars(unsettled)}, the worst case for requests whose fate is unknown."
+        found.append(("Cost", text))
     for kind, texts in (
         ("Warning", card["warnings"]),
         ("Deviation", card["deviations"]),

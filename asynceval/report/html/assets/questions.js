@@ -25,6 +25,10 @@ const questionData = once(() => {
   for (let at = 0; at < binary.length; at++) bytes[at] = binary.charCodeAt(at);
   return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
 });
+const wholeFileRead = new Promise((resolve) => {
+  if (document.readyState === "loading") addEventListener("DOMContentLoaded", resolve);
+  else resolve();
+});
 const thumbnailData = once(() => JSON.parse(document.getElementById("thumbnail-data").textContent));
 
 // One question
@@ -157,7 +161,8 @@ function questionView(question, answers, runs, strips) {
     element("span", { className: "marks" }, answers.map(mark)),
   );
   const view = element("details", { className: "question" }, summary);
-  view.addEventListener("toggle", () => view.append(detailView(question, answers, runs, strips)), { once: true });
+  const fill = () => wholeFileRead.then(() => view.append(detailView(question, answers, runs, strips)));
+  view.addEventListener("toggle", fill, { once: true });
   return view;
 }
 
