@@ -32,3 +32,16 @@ def isolated_environment(request, monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith(PROVIDER_PREFIXES) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def demo_data(tmp_path_factory):
+    """Four Video-TT groups and about twenty GameplayQA questions, on generated videos. Do not change them."""
+    from asynceval.simulator.demo_data import write_demo_data
+
+    return write_demo_data(tmp_path_factory.mktemp("demo-data"), size=4)
+
+
+@pytest.fixture
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -58,7 +58,7 @@ async def _evaluate(out: Path, runner: "Runner") -> list[list["RunResults"]]:
                 studies.append(await evaluate(prepare(config, runner.notify, variations), runner))
         totals = simulator.ledger.totals()
     runner.notify(
-        f"The simulator got {totals['requests']:,} requests, answered {totals['rate_limited']:,} with 429 and "
-        f"injected {sum(totals['faults'].values()):,} faults.\n"
+        f"The simulator got {totals['requests']:,} requests, answered {totals['rate_limited']:,} with 429 "
+        f"and injected {sum(totals['faults'].values()):,} faults.\n"
     )
     return studies

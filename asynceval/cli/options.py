@@ -172,7 +172,7 @@ MODEL = _section(
 )
 JUDGE = _section(
     "Grading",
-    ("--judge", str, "PROVIDER/NAME", "The judge. Each model flag has a twin: --judge-base-url, --judge-rpm, ..."),
+    ("--judge", str, "PROVIDER/NAME", "The judge. Each model flag has a twin, such as --judge-base-url."),
     ("--extraction", click.Choice(["auto", "rules", "judge"]), None, "Who reads the chosen letter. Default: "
      "the rules, then the judge."),
     ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3', ..."),

@@ -87,8 +87,6 @@ def export(folders: Sequence[Path], out: Path) -> None:
     from asynceval.scoring.scorecard import score_run
 
     runs = read_runs(folders)
-    if out.name in ("journal.jsonl", "questions.jsonl") and (out.parent / "run.json").exists():
-        raise UsageError(f"{out} is part of a run. Choose another name.")
     if style := _TABLE_STYLES.get(out.suffix.lower()):
         try:
             out.parent.mkdir(parents=True, exist_ok=True)

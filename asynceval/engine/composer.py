@@ -112,8 +112,8 @@ class Composer:
             )
         if limits.image_side and side > limits.image_side:
             raise UsageError(
-                f"Question {question.id} has frames of {side} px, and {name} takes {limits.image_side} px "
-                f"at most in a request of {count} images. Add --max-side {limits.image_side}."
+                f"Question {question.id} has {side} px frames, and {name} takes {limits.image_side} "
+                f"px at most in a request of {count} images. Add --max-side {limits.image_side}."
             )
 
     def _with_views(self, question: Question, views: Sequence[Sequence[Image | Video]]) -> Request:

@@ -1,5 +1,6 @@
 """One question's way from its frames to its verdict."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -20,6 +21,8 @@ from asynceval.engine.run import Job, Run
 from asynceval.scoring.choices import extract_choice
 
 VERDICT_TRIES = 3
+_READ_ON_THE_LOOP = 20_000
+"""Characters. Reading a longer reply could stall the requests in flight."""
 
 Stage = Literal["preparing", "following", "asking", "judging"]
 
@@ -164,6 +167,10 @@ class Errand:
         if question.options and extraction != "judge":
             key = entry.verdict_key(reply.serial, RULES)
             if key not in folder.history.verdicts:
+                if len(text) > _READ_ON_THE_LOOP:
+                    choice = await asyncio.to_thread(extract_choice, text, question.options)
+                else:
+                    choice = extract_choice(text, question.options)
                 folder.record(
                     {
                         "type": "verdict",
@@ -172,7 +179,7 @@ class Errand:
                         "key": key,
                         "question": question.id,
                         "grader": RULES,
-                        "choice": extract_choice(text, question.options) or NO_CHOICE,
+                        "choice": choice or NO_CHOICE,
                     }
                 )
             if extraction == "rules" or folder.history.verdicts[key].choice != NO_CHOICE:

@@ -11,6 +11,7 @@ from asynceval.core.text import counted, printable
 
 Unit = list[Question]
 _MOST_LISTED = 20
+_MOST_SEARCHED = 10_000
 
 
 def sample_order(questions: Sequence[Question], strata: Sequence[str], seed: int) -> list[Unit]:
@@ -106,7 +107,7 @@ def _resolve(written: Collection[str], known: set[str], column: str) -> set[str]
 
 
 def _choices(word: str, known: Collection[str]) -> str:
-    hint = printable(did_you_mean(word, sorted(known)))
+    hint = printable(did_you_mean(word, known)) if len(known) <= _MOST_SEARCHED else ""
     return f"{hint} Choose from {_listed(sorted(known))}."
 
 

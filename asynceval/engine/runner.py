@@ -20,7 +20,7 @@ from asynceval.engine.lane import Lane
 from asynceval.engine.party import Party
 from asynceval.engine.run import Run
 from asynceval.engine.watch import Progress
-from asynceval.pool import Pool, Pools
+from asynceval.pool import Pools
 
 
 class Runner:
@@ -29,7 +29,7 @@ class Runner:
         self.started = False
         self.interrupted = False
         self._lanes: list[Lane] = []
-        self._preludes: list[asyncio.Task[None]] = []
+        self._asides: list[asyncio.Task[None]] = []
 
     @property
     def progress(self) -> list[Progress]:
@@ -40,8 +40,8 @@ class Runner:
         self.interrupted = True
         for lane in self._lanes:
             lane.close("model", "judge")
-        for prelude in self._preludes:
-            prelude.cancel()
+        for aside in self._asides:
+            aside.cancel()
 
     async def work(
         self,
@@ -56,9 +56,7 @@ class Runner:
         admission = Admission(runs, budget)
         self.started = True
         async with AsyncExitStack() as stack:
-            pools = _SharedPools(
-                await stack.enter_async_context(Pools(cache_root(config.cache_dir), self.notify))
-            )
+            pools = await stack.enter_async_context(Pools(cache_root(config.cache_dir), self.notify))
             try:
                 stalled = await self._collect_batches(runs, pools, config)
                 self._lanes = [Lane(n, run, admission, config, self.notify) for n, run in enumerate(runs)]
@@ -68,10 +66,12 @@ class Runner:
                         lane.stall(stalled, "judge")
                 if self.interrupted:
                     self.wind_down()
-                await self._prelude(self._try_judge(pools, budget, always=limit is not None))
+                await self._aside(self._try_judge(pools, budget, always=limit is not None))
                 async with asyncio.TaskGroup() as group:
                     for lane in self._lanes:
                         group.create_task(lane.work(limit))
+                if limit is None and not self.interrupted:
+                    await self._aside(self._delete_uploads(pools))
             except asyncio.CancelledError:
                 self.interrupted = True
                 raise
@@ -82,9 +82,9 @@ class Runner:
                         lane.run.folder.record(stop)
         return stops
 
-    async def _prelude(self, step: Coroutine[Any, Any, None]) -> None:
-        """A step before the lanes start, which winding down may cut short."""
-        self._preludes = [task := asyncio.create_task(step)]
+    async def _aside(self, step: Coroutine[Any, Any, None]) -> None:
+        """A step outside the lanes, which winding down may cut short."""
+        self._asides = [task := asyncio.create_task(step)]
         try:
             await asyncio.wait([task])
         finally:
@@ -93,9 +93,7 @@ class Runner:
         if not task.cancelled():
             task.result()
 
-    async def _collect_batches(
-        self, runs: Sequence[Run], pools: "_SharedPools", config: Config
-    ) -> RunStopped | None:
+    async def _collect_batches(self, runs: Sequence[Run], pools: Pools, config: Config) -> RunStopped | None:
         """With or without --batch now: what an earlier batch bought must not be bought again."""
 
         async def collect() -> None:
@@ -106,27 +104,27 @@ class Runner:
                             await self._batcher(run, party, pools, config, lambda: False).collect_earlier()
 
         try:
-            await self._prelude(collect())
+            await self._aside(collect())
         except RunStopped as error:
             return error
         return None
 
     def _batcher(
-        self, run: Run, party: Party, pools: "_SharedPools", config: Config, more_coming: Callable[[], bool]
+        self, run: Run, party: Party, pools: Pools, config: Config, more_coming: Callable[[], bool]
     ) -> Batcher:
         return Batcher(
             run.folder,
             party,
-            pools.of(party),
+            pools.pool(party.provider),
             poll=config.batch_poll,
             more_coming=more_coming,
             notify=self.notify,
         )
 
-    def _connect(self, lane: Lane, pools: "_SharedPools", config: Config, stack: AsyncExitStack) -> None:
+    def _connect(self, lane: Lane, pools: Pools, config: Config, stack: AsyncExitStack) -> None:
         def dispatcher(party: Party) -> Dispatcher:
             if not party.batch:
-                return pools.of(party)
+                return pools.pool(party.provider)
             batcher = self._batcher(
                 lane.run, party, pools, config, lambda: lane.desk.at_stage["preparing"] > 0
             )
@@ -138,7 +136,7 @@ class Runner:
         if lane.run.judging.judge:
             lane.desk.judge = dispatcher(lane.run.judging.judge)
 
-    async def _try_judge(self, pools: "_SharedPools", budget: Budget, *, always: bool) -> None:
+    async def _try_judge(self, pools: Pools, budget: Budget, *, always: bool) -> None:
         """One small request, so that a judge that cannot work is found before any answer is paid for."""
         for lane in self._lanes:
             run, judging = lane.run, lane.run.judging
@@ -160,7 +158,7 @@ class Runner:
             run, budget, ticket, question, question.answer, f"0:{grader}:check"
         )
         try:
-            result = await pools.of(judging.judge).ask(request, exchange)
+            result = await pools.pool(judging.judge.provider).ask(request, exchange)
             if isinstance(result, Failure):
                 self.notify(
                     f"The judge failed a trial request: {result.message}. Replies can be judged later."
@@ -175,6 +173,13 @@ class Runner:
         finally:
             exchange.abandon()
             ticket.close()
+
+    async def _delete_uploads(self, pools: Pools) -> None:
+        """Uploads are kept for as long as a run may be resumed."""
+        if all(lane.watch.finished for lane in self._lanes):
+            for composer in (lane.run.composer for lane in self._lanes):
+                if composer and composer.viewing.input == "video":
+                    await pools.pool(composer.party.provider).delete_uploads()
 
     def _stop(self, lane: Lane, admission: Admission) -> StopRecord:
         stop: StopRecord = {"type": "stop", "time": time.time(), "reason": "finished", "message": ""}
@@ -202,19 +207,6 @@ class Runner:
         else:
             stop["reason"], stop["message"] = "interrupted", "Stopped early. `asynceval run` continues it."
         return stop
-
-
-class _SharedPools:
-    """One pool for each model, however many conditions it runs under."""
-
-    def __init__(self, pools: Pools) -> None:
-        self._pools = pools
-        self._by_party: dict[int, Pool] = {}
-
-    def of(self, party: Party) -> Pool:
-        if id(party) not in self._by_party:
-            self._by_party[id(party)] = self._pools.pool(party.provider)
-        return self._by_party[id(party)]
 
 
 def _budget_message(admission: Admission) -> str:

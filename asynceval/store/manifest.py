@@ -52,7 +52,7 @@ def _read(path: Path, required: Iterable[str]) -> dict[str, Any]:
         )
     if not isinstance(version, int) or not content.keys() >= set(required):
         raise UsageError(
-            f"{path} is damaged. Delete that file alone and run again with --out: the journal has the replies."
+            f"{path} is damaged. Delete that file alone and run again with --out: no reply is lost."
         )
     return cast(dict[str, Any], content)
 

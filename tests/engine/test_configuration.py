@@ -1,0 +1,77 @@
+import re
+
+import pytest
+
+from asynceval import UsageError
+from asynceval.engine.configuration import build_config
+
+CONFIG = """
+task = "custom"
+data = 'sets\\café.jsonl'
+max-side = 360
+rpm = 10
+[model]
+name = "openai/a"
+base_url = "http://127.0.0.1:1/v1"
+tpm = 500
+price = [1, 2]
+[judge]
+name = "openai/j"
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, encoding="utf-8", newline="\n"):
+        path = tmp_path / "configs" / "run.toml"
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(text, encoding=encoding, newline=newline)
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_file_reads_the_same_however_it_was_saved(write, tmp_path, encoding, newline):
+    config = build_config(write(CONFIG, encoding, newline), {})
+    [model] = config.models
+    assert (config.data, config.max_side) == (tmp_path / "configs" / "sets" / "café.jsonl", 360)
+    assert (model.rpm, model.tpm, model.price.output, config.judge.rpm) == (10, 500, 2, None)
+
+
+def test_flags_win(write):
+    config = build_config(write(CONFIG), {"tpm": 7, "max_side": 100, "judge_rpm": 3, "sample": None})
+    assert (config.models[0].tpm, config.max_side, config.judge.rpm, config.judge.name) == (
+        7,
+        100,
+        3,
+        "openai/j",
+    )
+
+
+def test_another_model_inherits_no_price_and_another_provider_no_address(write):
+    same_provider, other = build_config(write(CONFIG), {"model": ["openai/b", "gemini/c"]}).models
+    assert (same_provider.tpm, same_provider.price, other.base_url) == (500, None, None)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("max-side", "max-size", "Did you mean 'max_side'?"),
+        ("tpm", "tmp", "model.tmp: unknown setting. Did you mean 'tpm'?"),
+        ("tpm = 500", "sample = 5", "belongs at the top"),
+        ("tpm = 500", "api_key = 'hush'", "name the variable with api_key_env"),
+        ("rpm = 10", "rpm = -1", "model.rpm = -1: it should be greater than 0"),
+        ("rpm = 10", "rpm = nan", "finite"),
+        ("rpm = 10", "rpm = 1,5", "line 5"),
+        ("[1, 2]", "'cheap'", "IN,OUT"),
+        ("openai/a", "a", "PROVIDER/NAME"),
+        ("http://127.0.0.1", "user:hush@localhost", "must start with http"),
+        ("'sets\\café.jsonl'", '"sets\\new.jsonl"', "single quotes"),
+    ],
+)
+def test_mistakes_are_named(write, old, new, message):
+    with pytest.raises(UsageError, match=re.escape(message)) as raised:
+        build_config(write(CONFIG.replace(old, new)), {})
+    assert "hush" not in str(raised.value)

@@ -1,0 +1,56 @@
+from pathlib import Path
+
+import pytest
+
+from asynceval.core.paths import cache_root
+from asynceval.engine.quote import probe, quote
+from asynceval.media.cache import cache_usage
+from tests.rig import Session, completion, scripted
+
+
+@pytest.fixture
+def priced(video_tt, simulator):
+    return video_tt | {
+        "model": "anthropic/claude-x",
+        "base_url": simulator.url,
+        "price": "1,4",
+        "judge_price": "1,4",
+    }
+
+
+async def test_a_quote_sends_writes_and_decodes_nothing_and_comes_close(priced, simulator):
+    quoted = await quote(Session(**priced).study())
+    assert (len(simulator.ledger), Path("runs").exists(), cache_usage(cache_root())[0]) == (0, False, 0)
+    model, judge = quoted["runs"][0]["parties"]
+    card = await Session(**priced)
+    assert (model["requests"], judge["requests"]) == (20, 17)
+    assert model["input_tokens"] == pytest.approx(card["spend"]["tokens"]["model"]["input"], rel=0.05)
+    assert model["cached_tokens"] == pytest.approx(card["spend"]["tokens"]["model"]["cached"], rel=0.05)
+    assert quoted["usd"]["expected"] < quoted["usd"]["expected_uncached"] < quoted["usd"]["worst"]
+
+
+async def test_a_probe_keeps_its_reply_and_calibrates_the_rest(priced, simulator):
+    simulator.configure(reasoning_tokens=1000)
+    session = Session(**priced, prompt_cache=False)  # The probe would warm a cache that no quote counts on.
+    await probe(session.study(), session.runner)
+    quoted = await quote(session.study())
+    spent = simulator.ledger.cost
+    assert (len(simulator.ledger.billed("claude-x")), quoted["runs"][0]["answered"]) == (1, 1)
+    await session
+    assert len(simulator.ledger.billed("claude-x")) == 20
+    assert quoted["usd"]["expected"] == pytest.approx(simulator.ledger.cost - spent, rel=0.1)
+
+
+async def test_the_binding_limit_and_what_a_budget_buys(ten):
+    async with scripted(completion("A", tokens=(50, 10))) as server:
+        options = {
+            "data": ten,
+            "base_url": server.url,
+            "price": "0,1000",
+            "max_output_tokens": 10,
+            "budget": 0.04,
+        }
+        quoted = await quote(Session(**options, rpm=100, output_tpm=50).study())
+        assert quoted["affordable"] == (await Session(**options))["counts"]["scored"] == 4
+    [model] = quoted["runs"][0]["parties"]
+    assert (model["bound_by"], model["seconds"]) == ("output_tpm", 120)

@@ -1,0 +1,108 @@
+"""Question files, a scripted server, and a way to run the engine as the command line does."""
+
+import asyncio
+import inspect
+import json
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from asynceval.engine.configuration import build_config
+from asynceval.engine.evaluate import evaluate
+from asynceval.engine.runner import Runner
+from asynceval.engine.study import prepare
+from asynceval.scoring.scorecard import score_run
+
+
+def write_questions(path, count, *, open_ended=False, **columns):
+    """Question i is `Question i?`, and its gold letter is A. A column is a value or a function of i."""
+    rows = []
+    for i in range(count):
+        row = {"id": f"q{i}", "question": f"Question {i}?"}
+        row |= {"answer": "red"} if open_ended else {"options": ["red", "blue", "green"], "answer": "A"}
+        rows.append(row | {name: value(i) if callable(value) else value for name, value in columns.items()})
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def number_of(body):
+    return int(json.dumps(body["messages"]).rpartition("Question ")[2].partition("?")[0].split()[-1])
+
+
+def completion(text, *, finish="stop", tokens=(50, 5), model="scripted"):
+    return {
+        "model": model,
+        "choices": [{"message": {"content": text}, "finish_reason": finish}],
+        "usage": {"prompt_tokens": tokens[0], "completion_tokens": tokens[1]},
+    }
+
+
+def error(status, message="no", code=None):
+    return web.json_response({"error": {"message": message, "code": code}}, status=status)
+
+
+class Scripted:
+    """A Chat Completions server. `answer(body)` gives a text, a completion or a response."""
+
+    def __init__(self, answer):
+        self.answer = answer
+        self.bodies = []
+        self.in_flight = self.peak = 0
+
+    @property
+    def asked(self):
+        return [number_of(body) for body in self.bodies]
+
+    async def handle(self, request):
+        self.bodies.append(body := await request.json())
+        self.in_flight += 1
+        self.peak = max(self.peak, self.in_flight)
+        try:
+            reply = self.answer(body) if callable(self.answer) else self.answer
+            reply = await reply if inspect.isawaitable(reply) else reply
+        finally:
+            self.in_flight -= 1
+        if isinstance(reply, web.StreamResponse):
+            return reply
+        return web.json_response(completion(reply) if isinstance(reply, str) else reply)
+
+
+@asynccontextmanager
+async def scripted(answer):
+    server, app = Scripted(answer), web.Application(client_max_size=1 << 28)
+    app.router.add_post("/v1/chat/completions", server.handle)
+    runner = web.AppRunner(app, shutdown_timeout=0.01)
+    await runner.setup()
+    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    server.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+    try:
+        yield server
+    finally:
+        await runner.cleanup()
+
+
+class Session:
+    """One invocation. Await it for the first run's scorecard, or start it as a task and interfere."""
+
+    def __init__(self, variations=({},), **options):
+        self.notices = []
+        self.runner = Runner(self.notices.append)
+        self.config = build_config(None, {"task": "custom", "model": "openai-compatible/m"} | options)
+        self.variations = variations
+
+    def study(self):
+        return prepare(self.config, self.notices.append, self.variations)
+
+    async def run(self):
+        self.runs = await asyncio.wait_for(evaluate(self.study(), self.runner), 60)
+        self.cards = [score_run(run) for run in self.runs]
+        return self.cards[0]
+
+    def __await__(self):
+        return self.run().__await__()
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
