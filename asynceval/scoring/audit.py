@@ -3,7 +3,7 @@
 import numpy as np
 
 from asynceval.core.errors import UsageError
-from asynceval.core.records import NO_CHOICE, Grading
+from asynceval.core.records import NO_CHOICE
 from asynceval.core.results import PassMark, Result, RunResults
 from asynceval.core.text import counted
 from asynceval.scoring.blind import gold_answer
@@ -25,7 +25,7 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
     # Replies that no judge saw agree by construction, and would flatter the agreement.
     judged = np.array(["judge" in (a.graded_by, b.graded_by) for a, b in pairs], bool)
     right, other_right = one.right[judged], other.right[judged]
-    names = _names(first.grading, second.grading)
+    names = _names(first, second)
     notes = []
     if missing := len(first.results) - len(pairs):
         notes.append(f"Left out: {counted(missing, 'result')} that one or both gradings did not score.")
@@ -76,10 +76,11 @@ def _scored_by_both(
     ]
 
 
-def _names(first: Grading, second: Grading) -> list[str]:
-    gradings = (first, second)
+def _names(*runs: RunResults) -> list[str]:
+    first, second = gradings = [run.grading for run in runs]
     names = [
-        (grading["judge"] if grading["extraction"] != "rules" else None) or "rules" for grading in gradings
+        str(run.grading["judge"]) if any(result.graded_by == "judge" for result in run.results) else "rules"
+        for run in runs
     ]
     if names[0] != names[1]:
         return names

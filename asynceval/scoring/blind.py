@@ -46,17 +46,26 @@ def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) ->
         )
     if trials == 1:
         check["notes"].append("With one trial, a lucky guess looks like knowledge. Use --trials 3 or more.")
-    if sighted_run is not None and checked:
-        pairing = Pairing([sighted_run, blind_run])
-        sighted, layout = pairing.tables[0], sighted_run.manifest["layout"]
-        check["sighted_label"] = sighted_run.manifest["label"]
-        check["sighted"] = headline(sighted, layout)
-        sighted.drop({question.id for question in answerable})
-        check["sighted_without"] = headline(sighted, layout)
-        if any(pairing.left_out):
-            shared = counted(len(pairing.questions), "question")
-            check["notes"].append(f"The scores with video are on the {shared} that both runs scored.")
+    if sighted_run is not None:
+        _add_sighted_scores(check, blind_run, sighted_run)
     return check
+
+
+def _add_sighted_scores(check: BlindCheck, blind_run: RunResults, sighted_run: RunResults) -> None:
+    try:
+        pairing = Pairing([sighted_run, blind_run])
+    except UsageError as nothing_shared:
+        # The list was paid for and stands by itself.
+        check["notes"].append(str(nothing_shared))
+        return
+    sighted, layout = pairing.tables[0], sighted_run.manifest["layout"]
+    check["sighted_label"] = sighted_run.manifest["label"]
+    check["sighted"] = headline(sighted, layout)
+    sighted.drop({question["id"] for question in check["answerable"]})
+    check["sighted_without"] = headline(sighted, layout)
+    if any(pairing.left_out):
+        shared = counted(len(pairing.questions), "question")
+        check["notes"].append(f"The scores with video are on the {shared} that both runs scored.")
 
 
 def gold_answer(question: Question) -> str:

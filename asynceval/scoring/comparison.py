@@ -83,6 +83,10 @@ def _pairs(pairing: Pairing, order: list[int]) -> list[Pair]:
 
 def _differing_settings(pairing: Pairing, pass_mark: PassMark | None = None) -> list[SettingDifference]:
     settings = [_settings(run, pass_mark) for run in pairing.runs]
+    if len({run.manifest["model"] for run in pairing.runs}) == 1:
+        # Between models another address goes without saying; for one model it may be the whole difference.
+        for own, run in zip(settings, pairing.runs, strict=True):
+            own["base_urls"] = run.invocation["base_urls"]
     differing = {
         name: [own.get(name) for own in settings]
         for name in dict.fromkeys(name for own in settings for name in own)

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from asynceval.scoring.shapes import Difference
 from asynceval.scoring.student import Z, critical_value, p_value
 
+_LEAST_INFLATION = 0.5
+"""Clusters that agree more closely than this do so by luck."""
+
 
 class Tally(NamedTuple):
     """Sums over clusters, each with a `total` (such as its right answers) out of a `size`."""
@@ -57,12 +60,10 @@ def _effective_size(tally: Tally) -> float:
         # results are, so take them to be wholly alike.
         return tally.clusters
     independent = tally.mean * (1 - tally.mean) / tally.size
-    doubt = (critical_value(tally.clusters - 1) / Z) ** 2
+    # A variance from few clusters is itself in doubt (Korn and Graubard); less so if most hold one result.
+    doubt: float = (critical_value(tally.clusters - 1) / Z) ** (2 * (1 - tally.clusters / tally.size))
     inflation = max(tally.variance / independent, _LEAST_INFLATION) * doubt
     return min(max(tally.size / inflation, tally.clusters), tally.size)
-
-
-_LEAST_INFLATION = 0.5
 
 
 def paired_difference(tally: Tally) -> Difference:

@@ -107,7 +107,7 @@ class Pairing:
         )
         return (
             "The runs share no scored question with the same id, text and gold answer "
-            f"({printable(listed)}). Finish them, or run them on the same data with the same --seed and filters."
+            f"({printable(listed)}). Finish them, or run them with the same data, --seed and filters."
         )
 
 
