@@ -1,0 +1,52 @@
+import random
+
+import pytest
+
+from asynceval.scoring.planning import PrecisionRule, detectable_difference, expected_margin
+from asynceval.scoring.scorecard import score_run
+from tests.scoring.made_runs import grouped, make_run
+
+
+def stop_at(rule, units):
+    return next((count for count, unit in enumerate(units, 1) if rule.add(*unit)), None)
+
+
+def test_it_never_stops_before_forty_scored_units():
+    assert stop_at(PrecisionRule(49, 1000), [(1, 1)] * 100) == 40
+    assert stop_at(PrecisionRule(49, 1000), [(0, 0)] * 10 + [(1, 1)] * 100) == 50
+
+
+def test_an_unbroken_streak_is_not_taken_for_certainty():
+    assert stop_at(PrecisionRule(2, 10**6), [(1, 1)] * 1000) == 189
+
+
+def test_a_run_that_needs_every_unit_just_finishes():
+    assert stop_at(PrecisionRule(0.01, 50), [(1, 1), (0, 1)] * 25) is None
+
+
+def test_it_stops_at_the_first_unit_where_the_scorecard_is_that_precise():
+    draw = random.Random(0)
+    groups = ["".join(draw.choices("+-", [skill, 1 - skill], k=5)) for skill in [0.2, 0.9, 0.6] * 100]
+    count = stop_at(PrecisionRule(5, 300), [(marks.count("+"), 5) for marks in groups])
+
+    def margin(units):
+        accuracy = score_run(make_run(grouped(*groups[:units]), population=300))["metrics"]["accuracy"]
+        return max(abs(end - accuracy["value"]) for end in accuracy["full_benchmark"].values())
+
+    assert margin(count) <= 5 < margin(count - 1)
+
+
+def test_expected_margins():
+    assert expected_margin(1000, 1000, 10**9, 1000) == pytest.approx((3.1, 3.1), abs=0.02)
+    assert expected_margin(1000, 1000, 1000, 1000)[0] == 0
+    assert expected_margin(1000, 200, 10**9, 200)[0] > 4
+    full, new = expected_margin(1000, 1000, 10**9, 50)
+    assert new > 4 > full
+    assert expected_margin(1000, 1000, 10**9, 1000, accuracy=0.9)[0] < 2.1
+
+
+def test_the_detectable_difference_grows_as_questions_get_fewer_or_more_alike():
+    assert detectable_difference(1000, 1000) == pytest.approx(4.9, abs=0.1)
+    assert detectable_difference(1000, 1000) < detectable_difference(1000, 200)
+    assert detectable_difference(1000, 200) < detectable_difference(1000, 200, units=200)
+    assert detectable_difference(100, 1) == detectable_difference(0, 0) == 100
