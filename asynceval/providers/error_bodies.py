@@ -10,6 +10,7 @@ from email.utils import mktime_tz, parsedate_tz
 from asynceval.core.text import printable
 from asynceval.providers.bodies import Json
 from asynceval.providers.parsing import number, parse_json, seconds, string, table, tables
+from asynceval.providers.quota_headers import reset_in
 
 _READ_CHARACTERS = 8000
 _SHOWN_CHARACTERS = 500
@@ -72,10 +73,12 @@ def _implied_status(error: Json, codes: tuple[str, ...]) -> int:
     return _STATUS_OF_RPC_CODE.get(code) or (400 if any(map(_REQUEST_FAULT.search, codes)) else 500)
 
 
-def _header_delay(headers: Mapping[str, str]) -> float | None:
+def _header_delay(headers: Mapping[str, str], status: int | None) -> float | None:
     if (milliseconds := number(headers.get("retry-after-ms"))) is not None:
         return milliseconds / 1000
     written = headers.get("retry-after", "")
+    if not written and status == 429:
+        return reset_in(headers.get("x-ratelimit-reset"), time.time())  # OpenRouter's own 429s.
     if (delay := seconds(written)) is not None:
         return delay
     try:
@@ -102,7 +105,7 @@ def error_in(data: object, status: int | None = None, headers: Mapping[str, str]
     names = (code for code in _codes(error) if isinstance(code, str) and 0 < len(code) < 200)
     codes = tuple(dict.fromkeys(name for name in names if not name.isdigit()))
     headers = headers or {}
-    delay = _header_delay(headers)
+    delay = _header_delay(headers, status)
     return ApiError(
         status or _implied_status(error, codes),
         str(message)[:_READ_CHARACTERS],

@@ -13,6 +13,7 @@ class Remedy:
     action: Action
     cause: Cause
     advice: str = ""
+    """What to do, where the cause alone does not say."""
     maybe_billed: bool = False
 
     def failure(self, error: ApiError) -> Failure:
@@ -48,15 +49,12 @@ SERVER_FAULT = Remedy(Action.RETRY, Cause.SERVER)
 GATEWAY_TIMEOUT = Remedy(Action.RETRY, Cause.TIMEOUT, maybe_billed=True)
 BAD_REQUEST = Remedy(Action.FAIL, Cause.REQUEST)
 TOO_LARGE = Remedy(Action.FAIL, Cause.TOO_LARGE, "Lower --frames, --max-side or --max-output-tokens.")
-BAD_KEY = Remedy(Action.STOP, Cause.AUTH, "Check the key, and that it may use this model.")
-NO_CREDIT = Remedy(Action.STOP, Cause.BILLING, "Check the account's billing: its credit or spending limit.")
+BAD_KEY = Remedy(Action.STOP, Cause.AUTH)
+NO_CREDIT = Remedy(Action.STOP, Cause.BILLING)
 DAY_SPENT = Remedy(Action.STOP, Cause.DAILY_QUOTA, "The daily quota is spent.")
-NO_MODEL = Remedy(Action.STOP, Cause.MODEL, "Check the model's name and the base URL.")
+NO_MODEL = Remedy(Action.STOP, Cause.MODEL)
 BAD_SETTING = Remedy(
     Action.STOP, Cause.REQUEST, "Every request would be refused: change or remove that setting."
-)
-REDIRECTED = Remedy(
-    Action.STOP, Cause.REQUEST, "Redirects are not followed, to keep the key safe: give the final base URL."
 )
 
 
@@ -98,7 +96,7 @@ COMMON_RULES = (
     Rule(NO_MODEL, code="model_not_found|DeploymentNotFound"),
     Rule(TOO_LARGE, (429,), message=r"^Request too large"),
     Rule(
-        Remedy(Action.STOP, Cause.BILLING, "This account has no quota for the model: check its billing."),
+        Remedy(Action.STOP, Cause.BILLING, "This account has no quota for the model."),
         (429,),
         message=r"limit: 0(?![\d.]*[1-9])",
     ),
@@ -134,7 +132,7 @@ _BY_STATUS = {
 
 
 def _by_status(error: ApiError) -> Remedy:
-    by_class = {3: REDIRECTED, 4: BAD_REQUEST}.get(error.status // 100, SERVER_FAULT)
+    by_class = {3: NO_MODEL, 4: BAD_REQUEST}.get(error.status // 100, SERVER_FAULT)
     remedy = _BY_STATUS.get(error.status, by_class)
     retries = remedy.action is Action.RETRY
     if error.should_retry is True and not retries:

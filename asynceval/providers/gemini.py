@@ -34,8 +34,9 @@ _NO_FIXED_RATE = Remedy(Action.STOP, Cause.REQUEST, "Set --provider-option media
 
 
 class GeminiOptions(BatchOptions):
-    neutral: ClassVar[tuple[str, ...]] = ("upload", "inline_mb")
+    neutral: ClassVar[tuple[str, ...]] = ("api_version", "upload", "inline_mb")
 
+    api_version: Literal["v1beta", "v1", "v1alpha"] = "v1beta"
     media_resolution: Literal["low", "medium", "high"] | None = None
     media_processing: Literal["static", "agentic", "auto", "omit"] | None = None
     thinking_budget: Annotated[int, Field(ge=-1)] | None = None
@@ -76,7 +77,7 @@ class Gemini(JsonProvider):
         Rule(
             Remedy(Action.RETRY, Cause.FILE_NOT_READY), (400,), message=r"not in an? ACTIVE state|not ACTIVE"
         ),
-        Rule(FILE_GONE, (403, 404), message=r"\bfiles?\b"),
+        Rule(FILE_GONE, (403, 404), message=r"the File\b|\bfiles/\w"),
         Rule(BAD_KEY, (400,), message="API key (not valid|expired)|location is not supported"),
         Rule(_NO_FIXED_RATE, (400,), message="media.?processing"),
     )
@@ -87,10 +88,9 @@ class Gemini(JsonProvider):
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         options = self.options
-        self.files = GeminiFiles(
-            self, options.upload, min(options.inline_mb, model.max_request_mb or 100) * MB
-        )
-        self.batches = GeminiBatches(self, options, self._resource)
+        inline_mb = min(options.inline_mb, model.max_request_mb or options.inline_mb)
+        self.files = GeminiFiles(self, options.api_version, options.upload, inline_mb * MB)
+        self.batches = GeminiBatches(self, options, options.api_version, self._resource)
         takes_processing = (self._generation or 3) >= 3
         self._processing = options.media_processing or ("static" if takes_processing else "omit")
 
@@ -104,7 +104,7 @@ class Gemini(JsonProvider):
         return path_of(name if name.startswith(("models/", "tunedModels/")) else f"models/{name}")
 
     def path(self, access: Access) -> str:
-        return f"/v1beta/{self._resource}:generateContent"
+        return f"/{self.options.api_version}/{self._resource}:generateContent"
 
     def own_headers(self, access: Access) -> dict[str, str]:
         return {"x-goog-api-key": access.key} if access.key else {}

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from asynceval.core.reply import Failure, Reply
 from asynceval.core.request import Request
-from asynceval.providers.base import WHOLE_BATCH, Access, Body, Send
+from asynceval.providers.base import WHOLE_BATCH, Access, Body, ProviderError, Send
 from asynceval.providers.batching import Batches, Results, joined
 from asynceval.providers.bodies import Json, json_body
 from asynceval.providers.gemini_files import upload_file
@@ -13,13 +13,9 @@ from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.limits import MB
 from asynceval.providers.options import BatchOptions
 from asynceval.providers.parsing import string, table, tables
-from asynceval.providers.steps import path_of, required
+from asynceval.providers.steps import Steps, path_of, required
 
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
-
-
-def _display_name(tag: str) -> str:
-    return f"asynceval-{tag}"
 
 
 class GeminiBatches(Batches):
@@ -28,25 +24,28 @@ class GeminiBatches(Batches):
     most_bytes = 2000 * MB
     id_field = "key"
 
-    def __init__(self, provider: JsonProvider, options: BatchOptions, resource: str) -> None:
+    def __init__(self, provider: JsonProvider, options: BatchOptions, version: str, resource: str) -> None:
         super().__init__(provider, options)
+        self._version = version
         self._resource = resource
 
     def entry(self, custom_id: str, request: Request) -> Body:
         return json_body({"key": custom_id, "request": self.provider.payload(request)})
 
     async def submit(self, send: Send, access: Access, tag: str, entries: Sequence[Body]) -> str:
-        steps, name = self.steps(send, access), _display_name(tag)
-        file = await upload_file(steps, name, "application/jsonl", [*joined(entries, b"\n"), b"\n"])
-        batch = {"batch": {"displayName": name, "inputConfig": {"fileName": file["name"]}}}
-        return await steps.create(f"/v1beta/{self._resource}:batchGenerateContent", batch, "name")
+        steps = self.steps(send, access)
+        file = await upload_file(
+            steps, self._version, tag, "application/jsonl", [*joined(entries, b"\n"), b"\n"]
+        )
+        batch = {"batch": {"displayName": tag, "inputConfig": {"fileName": file["name"]}}}
+        return await steps.create(f"/{self._version}/{self._resource}:batchGenerateContent", batch, "name")
 
     async def find(self, send: Send, access: Access, tag: str, count: int, since: float) -> list[str]:
         steps, query = self.steps(send, access), {"pageSize": "100"}
         while True:
-            page = await steps.get(f"/v1beta/batches?{urlencode(query)}")
+            page = await steps.get(f"/{self._version}/batches?{urlencode(query)}")
             batches = [(batch, table(batch.get("metadata"))) for batch in tables(page.get("operations"))]
-            found = [batch for batch, about in batches if about.get("displayName") == _display_name(tag)]
+            found = [batch for batch, about in batches if about.get("displayName") == tag]
             token = string(page.get("nextPageToken"))
             # The order of this list is not documented, so it is read until the tag turns up.
             if found or not token or token == query.get("pageToken"):
@@ -55,7 +54,7 @@ class GeminiBatches(Batches):
 
     async def results(self, send: Send, access: Access, batch_id: str) -> Results | None:
         steps = self.steps(send, access)
-        batch = await steps.get(f"/v1beta/{path_of(batch_id)}")
+        batch = await steps.get(f"/{self._version}/{path_of(batch_id)}")
         about = table(batch.get("metadata"))
         state = (string(about.get("state")) or "").rpartition("_")[2]
         if state not in _ENDED and not batch.get("done"):
@@ -64,12 +63,21 @@ class GeminiBatches(Batches):
         output = table(batch.get("response")) | table(about.get("output"))
         if state == "SUCCEEDED" or output.get("responsesFile"):
             file = path_of(required(output, "responsesFile"))
-            results = await self.collect(steps, f"/v1beta/{file}:download?alt=media")
+            results = await self._download(steps, f"/{self._version}/{file}:download?alt=media")
         if state == "FAILED":
             results[WHOLE_BATCH] = self.whole_failure(batch.get("error") or "The batch failed")
         if name := string(table(about.get("inputConfig")).get("fileName")):
-            await self.discard(steps, f"/v1beta/{path_of(name)}")
+            await self.discard(steps, f"/{self._version}/{path_of(name)}")
         return results
+
+    async def _download(self, steps: Steps, path: str) -> Results:
+        """The media route needs no redirect. A gateway may have only the plain one, which the SDK uses."""
+        try:
+            return await self.collect(steps, f"/download{path}")
+        except ProviderError as error:
+            if error.failure.status != 404:
+                raise
+        return await self.collect(steps, path)
 
     def result(self, line: Json) -> Reply | Failure:
         error = line.get("error") or line.get("status")

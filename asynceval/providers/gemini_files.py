@@ -1,12 +1,14 @@
 """Gemini's Files API, for clips that are too large to send inline, or that several questions share."""
 
+from contextlib import suppress
 from typing import Literal
+from urllib.parse import urljoin, urlsplit
 
 from asynceval.core.reply import Action, Cause
 from asynceval.core.request import Request, Video
 from asynceval.providers.base import Access, Body, ProviderError, RemoteFile, Send
 from asynceval.providers.bodies import Json, body_size, json_body, split_body
-from asynceval.providers.error_rules import Remedy, Rule
+from asynceval.providers.error_rules import Remedy, Rule, malformed
 from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.limits import MB
 from asynceval.providers.parsing import string, table, unix_time
@@ -21,9 +23,18 @@ _WORTH_SHARING = 1 * MB
 _STATES: dict[str, Literal["active", "failed"]] = {"ACTIVE": "active", "FAILED": "failed"}
 
 
-async def upload_file(steps: Steps, name: str, media_type: str, content: Body) -> Json:
+def _upload_address(start_url: str, named: str) -> str:
+    """The address is itself a credential, so no message shows it."""
+    with suppress(ValueError):
+        url = urljoin(start_url, named)
+        if named and urlsplit(url).scheme in ("https", urlsplit(start_url).scheme):
+            return url
+    raise ProviderError(malformed("The server named no address to upload to, or an insecure one."))
+
+
+async def upload_file(steps: Steps, version: str, name: str, media_type: str, content: Body) -> Json:
     """By Google's resumable protocol. Returns the file's description."""
-    size, start_url = body_size(content), steps.url("/upload/v1beta/files")
+    size, start_url = body_size(content), steps.url(f"/upload/{version}/files")
     announcement = {
         "x-goog-upload-protocol": "resumable",
         "x-goog-upload-command": "start",
@@ -33,15 +44,14 @@ async def upload_file(steps: Steps, name: str, media_type: str, content: Body) -
     description = json_body({"file": {"displayName": name, "mimeType": media_type, "sizeBytes": size}})
     with unbilled():
         response = await steps.post(start_url, description, announcement)
-        url = steps.named_url(start_url, response.headers.get("x-goog-upload-url", ""))
+        url = _upload_address(start_url, response.headers.get("x-goog-upload-url", ""))
         for index, chunk in enumerate(split_body(content, CHUNK_BYTES)):
             offset = index * CHUNK_BYTES
-            headers = {
-                "content-type": media_type,
+            headers = announcement | {
                 "x-goog-upload-offset": str(offset),
                 "x-goog-upload-command": "upload" if offset + CHUNK_BYTES < size else "upload, finalize",
             }
-            response = await steps.post(url, chunk, headers)
+            response = await steps.post_to_named(url, chunk, headers)
         file = table(json_object(response.body).get("file"))
         required(file, "name")
         return file
@@ -59,8 +69,9 @@ def _remote_file(file: Json) -> RemoteFile:
 
 
 class GeminiFiles:
-    def __init__(self, provider: JsonProvider, when: Upload, inline_bytes: float) -> None:
+    def __init__(self, provider: JsonProvider, version: str, when: Upload, inline_bytes: float) -> None:
         self._provider = provider
+        self._version = version
         self._when = when
         self._inline_bytes = inline_bytes
 
@@ -68,24 +79,27 @@ class GeminiFiles:
         sizes = [part.base64.size for part in request.parts if isinstance(part, Video)]
         if not sizes or self._when != "auto":
             return bool(sizes) and self._when == "always"
-        return sum(sizes) > min(
-            self._inline_bytes, _WORTH_SHARING if request.cache_key else self._inline_bytes
-        )
+        is_worth_sharing = request.cache_key is not None and sum(sizes) > _WORTH_SHARING
+        return is_worth_sharing or sum(sizes) > self._inline_bytes
 
     def _steps_on_a_file(self, send: Send, access: Access) -> Steps:
         return Steps(self._provider, send, access, [Rule(FILE_GONE, (404,))])
 
     async def upload(self, send: Send, access: Access, video: Video) -> RemoteFile:
         steps = Steps(self._provider, send, access, rules=())
-        return _remote_file(await upload_file(steps, f"asynceval-{video.digest}", "video/mp4", [video.raw]))
+        return _remote_file(
+            await upload_file(steps, self._version, f"asynceval-{video.digest}", "video/mp4", [video.raw])
+        )
 
     async def look_up(self, send: Send, access: Access, name: str) -> RemoteFile:
         with unbilled():
-            return _remote_file(await self._steps_on_a_file(send, access).get(f"/v1beta/{path_of(name)}"))
+            return _remote_file(
+                await self._steps_on_a_file(send, access).get(f"/{self._version}/{path_of(name)}")
+            )
 
     async def delete(self, send: Send, access: Access, name: str) -> None:
         try:
-            await self._steps_on_a_file(send, access).delete(f"/v1beta/{path_of(name)}")
+            await self._steps_on_a_file(send, access).delete(f"/{self._version}/{path_of(name)}")
         except ProviderError as error:
             if error.failure.cause is not Cause.FILE_GONE:
                 raise

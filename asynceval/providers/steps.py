@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from urllib.parse import quote, urljoin, urlsplit
+from urllib.parse import quote, urlsplit
 
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.providers.base import Access, Body, HttpRequest, HttpResponse, ProviderError, Send
@@ -13,7 +13,6 @@ from asynceval.providers.error_rules import BAD_REQUEST, Remedy, Rule, classify,
 from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.parsing import parse_json
 
-_MOST_REDIRECTS = 3
 NO_SUCH_BATCH = Rule(
     Remedy(Action.STOP, Cause.REQUEST, "The batch or its route was not found: check the key and base URL."),
     (404,),
@@ -40,9 +39,9 @@ class Steps:
     rules: Sequence[Rule] = (NO_SUCH_BATCH,)
 
     async def _exchange(self, method: str, url: str, body: Body, headers: Mapping[str, str]) -> HttpResponse:
-        # A server can name another host for an upload or a download, and the key does not follow it there.
-        own = self.provider.headers(self.access) if _origin(url) == _origin(self.access.base_url) else {}
-        return await self.send(HttpRequest(method, url, {**own, **headers}, body))
+        return await self.send(
+            HttpRequest(method, url, {**self.provider.headers(self.access), **headers}, body)
+        )
 
     def _checked(self, response: HttpResponse) -> HttpResponse:
         if 200 <= response.status < 300:
@@ -57,24 +56,13 @@ class Steps:
     async def post(self, url: str, body: Body, headers: Mapping[str, str] | None = None) -> HttpResponse:
         return self._checked(await self._exchange("POST", url, body, headers or {}))
 
-    async def download(self, path: str) -> bytes:
-        url = self.url(path)
-        for _ in range(_MOST_REDIRECTS + 1):
-            response = await self._exchange("GET", url, (), {})
-            if response.status // 100 != 3 or "location" not in response.headers:
-                break
-            url = self.named_url(url, response.headers["location"])
-        return self._checked(response).body
+    async def post_to_named(self, url: str, body: Body, headers: Mapping[str, str]) -> HttpResponse:
+        """An address that the server named gets no key, and the user's headers only on the same host."""
+        users = self.provider.model.headers if _origin(url) == _origin(self.access.base_url) else {}
+        return self._checked(await self.send(HttpRequest("POST", url, {**users, **headers}, body)))
 
-    def named_url(self, source: str, named: str) -> str:
-        """An address that a response to `source` names. It can be a secret, so no message shows it."""
-        try:
-            url = urljoin(source, named)
-            if named and urlsplit(url).scheme in ("https", urlsplit(source).scheme):
-                return url
-        except ValueError:
-            pass
-        raise ProviderError(malformed("The server named no address to go on to, or an insecure one."))
+    async def download(self, path: str) -> bytes:
+        return self._checked(await self._exchange("GET", self.url(path), (), {})).body
 
     async def get(self, path: str) -> Json:
         return json_object(await self.download(path))

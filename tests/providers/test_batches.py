@@ -1,0 +1,169 @@
+import json
+
+import pytest
+from aiohttp import web
+
+from asynceval.core.reply import Action, Cause
+from asynceval.core.request import Request, Text
+from asynceval.providers.base import WHOLE_BATCH, ProviderError
+from tests.providers.support import access, provider, send
+from tests.providers.test_replies import CLAUDE, GEMINI, RESPONSES, WHOLE
+
+SINCE = 1_800_000_000
+RECENT, OLD = "2027-01-15T08:00:01Z", "2027-01-14T08:00:00Z"
+
+
+def lines(*rows):
+    return web.Response(text="".join(json.dumps(row) + "\n" for row in rows))
+
+
+async def results(server, name, routes):
+    server.answer = lambda seen: routes.get(seen.path, web.Response(status=404))
+    ours = provider(name, base_url=server.url)
+    return await ours.batches.results(send, access(ours), "b")
+
+
+def summary(found):
+    return {
+        name: getattr(result, "text", None) or f"{result.action} {result.cause}"
+        for name, result in found.items()
+    }
+
+
+SERVED_IN_PART = {"good": "B", "bad": "fail request", "late": "retry expired"}
+
+
+async def test_openai_results_come_from_both_files(server):
+    batch = {"status": "expired", "output_file_id": "o", "error_file_id": "e", "input_file_id": "i"}
+    routes = {
+        "/batches/b": batch,
+        "/files/o/content": lines(
+            {"custom_id": "good", "response": {"status_code": 200, "body": WHOLE[RESPONSES]}}
+        ),
+        "/files/e/content": lines(
+            {"custom_id": "bad", "response": {"status_code": 400, "body": {"error": {"message": "no"}}}},
+            {"custom_id": "late", "response": None, "error": {"code": "batch_expired"}},
+        ),
+    }
+    assert summary(await results(server, RESPONSES, routes)) == SERVED_IN_PART
+    assert (server.seen[-1].method, server.seen[-1].path) == ("DELETE", "/files/i")
+
+
+async def test_anthropic_results(server):
+    error = {"type": "error", "error": {"type": "invalid_request_error", "message": "no"}}
+    routes = {
+        "/v1/messages/batches/b": {"processing_status": "ended"},
+        "/v1/messages/batches/b/results": lines(
+            {"custom_id": "late", "result": {"type": "expired"}},
+            {"custom_id": "bad", "result": {"type": "errored", "error": error}},
+            {"custom_id": "good", "result": {"type": "succeeded", "message": WHOLE[CLAUDE]}},
+        ),
+    }
+    assert summary(await results(server, CLAUDE, routes)) == SERVED_IN_PART
+
+
+@pytest.mark.parametrize("route", ["/download", ""])
+async def test_gemini_results(server, route):
+    routes = {
+        "/v1beta/b": {"metadata": {"state": "BATCH_STATE_SUCCEEDED", "output": {"responsesFile": "files/r"}}},
+        f"{route}/v1beta/files/r:download?alt=media": lines(
+            {"key": "good", "response": WHOLE[GEMINI]},
+            {"key": "bad", "error": {"code": 3, "message": "no"}},
+            {"key": "busy", "error": {"code": 14, "message": "later"}},
+        ),
+    }
+    assert summary(await results(server, GEMINI, routes)) == {
+        "good": "B",
+        "bad": "fail request",
+        "busy": "retry server",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "batch", "expected"),
+    [
+        (RESPONSES, "/batches/b", {"status": "cancelling"}, None),
+        (CLAUDE, "/v1/messages/batches/b", {"processing_status": "in_progress"}, None),
+        (GEMINI, "/v1beta/b", {"metadata": {"state": "BATCH_STATE_RUNNING"}}, None),
+        (GEMINI, "/v1beta/b", {"metadata": {"state": "BATCH_STATE_EXPIRED"}}, {}),
+        (
+            GEMINI,
+            "/v1beta/b",
+            {"metadata": {"state": "BATCH_STATE_FAILED"}, "error": {"code": 3}},
+            {WHOLE_BATCH: "fail request"},
+        ),
+        (
+            RESPONSES,
+            "/batches/b",
+            {"status": "failed", "errors": {"data": [{"code": "model_not_found"}]}},
+            {WHOLE_BATCH: "stop model"},
+        ),
+    ],
+)
+async def test_batches_without_results(server, name, path, batch, expected):
+    found = await results(server, name, {path: batch})
+    assert (found and summary(found)) == expected
+
+
+async def test_a_cut_off_download_is_never_taken_for_unserved_requests(server):
+    cut = web.Response(text='{"custom_id": "a", "result": {"type": "expired"}}\n{"custom_id": "b", "res')
+    routes = {"/v1/messages/batches/b": {"processing_status": "ended"}, "/v1/messages/batches/b/results": cut}
+    with pytest.raises(ProviderError) as raised:
+        await results(server, CLAUDE, routes)
+    assert (raised.value.failure.action, raised.value.failure.cause) == (Action.RETRY, Cause.MALFORMED)
+
+
+def counted(name, created, count):
+    return {"id": name, "created_at": created, "request_counts": {"processing": count - 1, "succeeded": 1}}
+
+
+LISTINGS = {
+    RESPONSES: {
+        "/batches?limit=100": {"data": [{"id": "other", "created_at": SINCE + 9}], "has_more": True},
+        "/batches?limit=100&after=other": {
+            "data": [{"id": "ours", "metadata": {"asynceval": "tag"}}, {"id": "old", "created_at": 5}],
+            "has_more": True,
+        },
+    },
+    CLAUDE: {
+        "/v1/messages/batches?limit=100": {"data": [counted("other", RECENT, 9)], "has_more": True},
+        "/v1/messages/batches?limit=100&after_id=other": {
+            "data": [counted("ours", RECENT, 3), counted("old", OLD, 3)],
+            "has_more": True,
+        },
+    },
+    GEMINI: {
+        "/v1beta/batches?pageSize=100": {"operations": [{"name": "other"}], "nextPageToken": "t"},
+        "/v1beta/batches?pageSize=100&pageToken=t": {
+            "operations": [{"name": "ours", "metadata": {"displayName": "tag"}}]
+        },
+    },
+}
+
+
+@pytest.mark.parametrize("name", LISTINGS)
+async def test_a_batch_whose_id_was_lost_is_found_on_a_later_page(server, name):
+    server.answer = lambda seen: LISTINGS[name][seen.path]
+    ours = provider(name, base_url=server.url)
+    assert await ours.batches.find(send, access(ours), "tag", 3, SINCE) == ["ours"]
+
+
+@pytest.mark.parametrize(
+    ("failing", "status", "maybe_billed"),
+    [("/files", 504, False), ("/batches", 500, True), ("/batches", 429, False)],
+)
+async def test_only_a_batch_that_may_have_started_must_not_be_submitted_again(
+    server, failing, status, maybe_billed
+):
+    server.answer = lambda seen: web.Response(status=status) if seen.path == failing else {"id": "x"}
+    ours = provider(RESPONSES, base_url=server.url)
+    with pytest.raises(ProviderError) as raised:
+        await ours.batches.submit(send, access(ours), "tag", [ours.batches.entry("a", Request([Text("Q")]))])
+    assert raised.value.failure.maybe_billed is maybe_billed
+
+
+def test_batch_sizes():
+    assert 199 * 10**6 <= provider(RESPONSES).batches.max_bytes < 200 * 10**6
+    small = provider(CLAUDE, {"batch_max_requests": 7, "batch_max_mb": 0.5}).batches
+    assert (small.max_requests, small.max_bytes) == (7, 500_000)
+    assert provider("azure/m").batches is None

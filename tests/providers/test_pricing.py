@@ -1,0 +1,135 @@
+from datetime import UTC, datetime
+
+import genai_prices
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from asynceval.core.reply import Usage
+from asynceval.core.request import Shape, VideoShape
+from asynceval.core.settings import Model
+from asynceval.providers.pricing import find_tariff
+from tests.providers.support import provider
+
+DAY = datetime(2026, 12, 15, tzinfo=UTC)
+MILLION = 10**6
+CACHED = Usage(input=1000, output=100, cached=800, reasoning=90)
+
+
+def tariff(name, now=DAY, **fields):
+    return find_tariff(Model(name=name, **fields), now.timestamp)
+
+
+def per_million(name, usage, batch=False, **fields):
+    return pytest.approx(tariff(name, **fields).cost(usage, batch=batch) * MILLION)
+
+
+def test_cached_tokens_are_not_charged_twice():
+    assert per_million("gemini/m", CACHED, price="1,10,0.25") == 200 + 800 * 0.25 + 100 * 10
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cached", "written"),
+    [
+        ("anthropic/m", {}, 0.2, 2.5),
+        ("anthropic/m", {"cache_ttl": "1h"}, 0.2, 4),
+        ("gemini/m", {}, 0.2, 2),
+        ("openai/gpt-4o", {}, 1, 2),
+        ("openai/gpt-5.6", {}, 0.2, 2.5),
+        ("openai-compatible/m", {}, 2, 2),
+    ],
+)
+def test_the_users_price_wins_and_the_providers_rules_complete_it(name, options, cached, written):
+    rates = tariff(name, price="2,8", provider_options=options).rates
+    assert rates == {"input": 2, "output": 8, "cached": cached, "cache_write": written}
+
+
+def test_batch_and_cache_discounts_stack_only_at_anthropic():
+    assert per_million("anthropic/m", CACHED, True, price="1,10") == 100 + 40 + 500
+    assert per_million("gemini/m", CACHED, True, price="1,10") == 100 + 80 + 500
+    assert per_million("openai/m", CACHED, True, price="1,10") == 500 + 500
+
+
+LISTED = {
+    "openai/gpt-5.6": ("openai", True),
+    "openai/gpt-4o": ("openai", False),
+    "anthropic/claude-sonnet-4-5": ("anthropic", True),
+    "gemini/gemini-3-flash-preview": ("google", False),
+    "gemini/gemini-3.1-pro-preview": ("google", False),
+}
+
+
+@pytest.mark.parametrize("name", LISTED)
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize("size", [1000, 200_000, 200_001, 272_001])
+def test_list_prices_equal_the_librarys_own_sums(name, batch, size):
+    host, writes = LISTED[name]
+    theirs = genai_prices.calc_price(
+        genai_prices.Usage(
+            input_tokens=size, output_tokens=70, cache_read_tokens=500, cache_write_tokens=9 * writes
+        ),
+        name.partition("/")[2],
+        provider_id=host,
+        genai_request_timestamp=DAY,
+        price_context={"processing": "batch"} if batch else None,
+    )
+    assert per_million(name, Usage(size, 70, 500, 9 * writes), batch) == float(theirs.total_price) * MILLION
+
+
+@pytest.mark.parametrize("name", LISTED)
+@settings(max_examples=40)
+@given(st.integers(0, 300_000), st.integers(0, 9000), st.floats(0, 1), st.floats(0, 1), st.booleans())
+def test_no_usage_within_the_bounds_costs_more_than_the_worst_case(name, most, cap, share, written, batch):
+    prices, used = tariff(name), int(most * share)
+    usage = Usage(used, cap, cached=int(used * (1 - written)) // 2, cache_write=int(used * written))
+    assert (
+        prices.cost(usage, batch=batch) <= prices.worst_case(most, cap, batch=batch, cache_write=True) + 1e-12
+    )
+
+
+@pytest.mark.parametrize("model", ["gemini-2.0-flash", "gemini-3-flash-preview", "gemini-3.1-flash-lite"])
+def test_the_worst_case_covers_dearer_audio(model):
+    estimate = provider(f"gemini/{model}").estimate(Shape(videos=[VideoShape(640, 360, 600, True)]))
+    prices = tariff(f"gemini/{model}")
+    with_audio = prices.cost(Usage(estimate.expected, audio=600 * 25))
+    assert prices.cost(Usage(estimate.expected)) < with_audio <= prices.worst_case(estimate.worst, 0)
+
+
+def test_writes_and_reasoning_that_were_not_asked_for_are_reserved():
+    def worst(name, **options):
+        return tariff(name, price="1,1", provider_options=options).worst_case(MILLION, 0)
+
+    assert (worst("openai/gpt-5.6"), worst("openai/gpt-5.6", cache_marks="key")) == (1, 1.25)
+    assert worst("ark/m", uncapped_reasoning_tokens=MILLION) == 2
+
+
+def test_a_price_rise_is_reserved_before_it_and_charged_after_it():
+    before = tariff("gemini/gemini-3.8-flash", datetime(2026, 12, 31, 23, 59, tzinfo=UTC))
+    after = tariff("gemini/gemini-3.8-flash", datetime(2027, 1, 1, tzinfo=UTC))
+    assert before.cost(Usage(1000)) < after.cost(Usage(1000)) == pytest.approx(before.worst_case(1000, 0))
+
+
+def test_the_model_that_served_is_priced_if_it_is_listed():
+    prices = tariff("openai/gpt-5")
+    costs = [prices.cost(CACHED, served_by=name) for name in ("gpt-5-nano", "unlisted")]
+    assert costs == [tariff("openai/gpt-5-nano").cost(CACHED), prices.cost(CACHED)]
+
+
+def test_service_tiers_and_deployments():
+    standard = tariff("openai/gpt-4o").rates["input"]
+    assert tariff("openai/gpt-4o", extra_body={"service_tier": "priority"}).rates["input"] > standard
+    assert tariff("azure/mine", provider_options={"base_model": "gpt-4o"}).rates["input"] == standard
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["openai/unlisted", "azure/mine", "gemini/gemma-3-27b-it", "ark/seed-1.6", "openai-compatible/gpt-4o"],
+)
+def test_an_unknown_price_is_never_zero_or_another_hosts(name):
+    assert tariff(name, base_url="http://127.0.0.1:1") is None
+
+
+def test_a_compatible_host_is_priced_by_its_address():
+    # The address is only looked up in the bundled list.
+    by_address = tariff("openai-compatible/google/gemma-3-27b-it", base_url="https://openrouter.ai/api/v1")
+    assert by_address.rates == tariff("openrouter/google/gemma-3-27b-it").rates
