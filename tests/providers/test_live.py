@@ -9,6 +9,7 @@ import simplejpeg
 from asynceval.core.reply import Reply
 from asynceval.core.request import Request, Text
 from asynceval.pool import Pools
+from benchmarks.quota_virtual import Unrecorded
 from tests.providers.support import image, provider
 
 pytestmark = pytest.mark.live
@@ -21,17 +22,6 @@ QUESTIONS = {
         "red",
     ),
 }
-
-
-class Unrecorded:
-    async def ready(self):
-        pass
-
-    def begin(self):
-        pass
-
-    def end(self, result, seconds):
-        pass
 
 
 @pytest.mark.parametrize("name", MODELS)
