@@ -3,7 +3,7 @@
 START = 16
 START_WITH_QUOTA = 64
 MOST = 1024
-QUEUEING = 1.7
+QUEUEING = 1.4
 """If doubling the requests makes each this much slower, the server is only queueing them."""
 ROUNDS_AT_REST = 8
 

@@ -1,15 +1,22 @@
 """Requests per day, counted on disk so that restarts and other processes share the count."""
 
-from datetime import datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta, tzinfo
 from pathlib import Path
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from asynceval.core.errors import RunStopped
 
 
+def _zone(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except ZoneInfoNotFoundError:  # Slim containers have no time zone data.
+        return UTC
+
+
 def next_reset(now: float, zone: str) -> float:
     """The next midnight in `zone`. Both times are Unix times."""
-    today = datetime.fromtimestamp(now, ZoneInfo(zone))
+    today = datetime.fromtimestamp(now, _zone(zone))
     return datetime.combine(today.date() + timedelta(days=1), time(), today.tzinfo).timestamp()
 
 
@@ -23,7 +30,7 @@ class DailyCount:
 
     def take(self, now: float) -> bool:
         """Count one request, unless the day's quota is spent."""
-        path = self._folder / datetime.fromtimestamp(now, ZoneInfo(self._zone)).date().isoformat()
+        path = self._folder / datetime.fromtimestamp(now, _zone(self._zone)).date().isoformat()
         try:
             if not path.exists():
                 self._folder.mkdir(parents=True, exist_ok=True)

@@ -57,6 +57,7 @@ class Dispatcher:
         self._queues: dict[Member | None, list[Waiter]] = {member: [] for member in (None, *members)}
         self._alarms = {member: Alarm() for member in members}
         self._arrivals = itertools.count()
+        self._deferring = False
         self._set_aside: set[Member] = set()
         self._ending: tuple[type[Exception], str] | None = None
         self._ended = asyncio.Event()
@@ -84,12 +85,17 @@ class Dispatcher:
         self.raise_if_ended()
 
     async def acquire(self, demand: Demand, rank: int, priority: int) -> Slot | None:
-        """None if the member that the demand names is out of service, so that another should be chosen."""
+        """None if the member that the demand names is out of service, so that another should be chosen.
+
+        `rank` comes before `priority`, but only until the next reply.
+        """
         self.raise_if_ended()
         if demand.member and demand.member.retired:
             return None
         if len(self._members) == 1 and (slot := self._admit_at_once(self._members[0], demand)):
             return slot
+        self.raise_if_ended()
+        self._deferring = self._deferring or rank > 0
         granted: asyncio.Future[Slot | None] = self._loop.create_future()
         heapq.heappush(self._queues[demand.member], ((rank, priority, next(self._arrivals)), demand, granted))
         for alarm in self._alarms.values():
@@ -113,6 +119,14 @@ class Dispatcher:
         slot.member.account.wake_waiter()
         self.sent(slot)
 
+    def answered(self) -> None:
+        if self._deferring:
+            self._deferring = False
+            for queue in self._queues.values():
+                queue[:] = sorted(
+                    ((0, order[1], order[2]), demand, granted) for order, demand, granted in queue
+                )
+
     def review(self, member: Member) -> None:
         """Move work away from a member that has just failed, and stop if none is left."""
         if all(each.retired for each in self._members):
@@ -129,7 +143,13 @@ class Dispatcher:
         now, cost = self._loop.time(), demand.cost()
         if member.opens_at() > now or not member.has_room(demand.size) or member.quota.delay(cost, now) > 0:
             return None
-        return member.admit(cost, demand.size, now)
+        return self._admit(member, cost, demand.size, now)
+
+    def _admit(self, member: Member, cost: Cost, size: int, now: float) -> Slot | None:
+        slot = member.admit(cost, size, now)
+        if slot is None:
+            self.review(member)
+        return slot
 
     async def _serve(self, member: Member) -> None:
         alarm = self._alarms[member]
@@ -157,14 +177,12 @@ class Dispatcher:
             elif not throttled:
                 await member.account.throttle()
                 throttled = True
-            elif slot := member.admit(cost, demand.size, now):
+            elif slot := self._admit(member, cost, demand.size, now):
                 heapq.heappop(queue)
                 granted.set_result(slot)
                 break
-            else:
-                self.review(member)
         if len(self._members) > 1:
-            await asyncio.sleep(0)
+            await asyncio.sleep(0)  # The others get their share of the queue.
 
     def _next(self, member: Member) -> list[Waiter] | None:
         """The queue whose first request the member could send now, quota apart."""

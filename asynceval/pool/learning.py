@@ -9,11 +9,18 @@ from collections import deque
 from statistics import fmean, pstdev
 from typing import NamedTuple
 
+from asynceval.pool.strays import SPRINT_SPEED, StrayTest
+
 FULL_SPAN = 55.0
 """Seconds over which a measurement covers a whole per-minute window."""
-CATCH_UP_SECONDS = 3.0
-CATCH_UP_SPEED = 3.0
-"""Making up for a short pause keeps 429s that have nothing to do with a quota from dragging the pace down."""
+SHORTEST_SPAN = 0.25
+STRAGGLERS = 4
+"""A spent token quota still lets the odd small request through, which does not end the pause."""
+PREMIUM = 1.02
+"""A measurement takes in times at which the pace was below the limit."""
+CROWDED = 15
+DISCOUNT = 0.97
+"""After two pauses with fewer than CROWDED requests between, a lower pace lets the limiter recover."""
 FORGET_AT = 8.0
 """A pace that has grown by this factor without a 429 limits nothing."""
 REQUESTS, TOKENS = 0, 1
@@ -28,68 +35,90 @@ class Mark(NamedTuple):
 
 class LearntPace:
     def __init__(self) -> None:
+        self.due = -math.inf
+        """When the next request may go."""
         self._totals = (0.0, 0.0)
         self._marks: deque[Mark] = deque()
         self._history: deque[tuple[float, float]] = deque(maxlen=12)
         self._unit = REQUESTS
-        self._rate = math.inf
-        self._since = 0.0
-        self._span = 0.0
-        self._due = self._earliest = -math.inf
+        self._rate: float | None = None
+        self._accepted_at_pause = self._first_refusal = self._set_at = self._span = 0.0
+        self._crowded = False
+        self._least_requests = 0.0
+        self._strays = StrayTest()
 
     @property
-    def active(self) -> bool:
-        return bool(self._marks)
-
-    def delay(self, now: float) -> float:
-        return max(self._due, self._earliest) - now
+    def trusted(self) -> bool:
+        """Whether 429s have lately behaved like a quota."""
+        return bool(self._marks) and not self._strays.sprint
 
     def sent(self, tokens: float, now: float) -> None:
         self._totals = (self._totals[REQUESTS] + 1, self._totals[TOKENS] + tokens)
-        if not self._marks:
+        sprint = self._strays.sprint
+        won = self._strays.sent(now)
+        if self._rate is None:
             return
         growth = self._growth(now)
-        if growth > FORGET_AT:
-            self._marks.clear()
-            self._history.clear()
-            self._unit = REQUESTS
-            return
         interval = (1, tokens)[self._unit] / (self._rate * growth)
-        self._due = max(self._due, now - CATCH_UP_SECONDS) + interval
-        self._earliest = max(self._earliest, now - 0.005) + interval / CATCH_UP_SPEED
+        if sprint:
+            interval = min(interval, 1 / (SPRINT_SPEED * sprint.rate))
+        self.due = max(self.due, now - 0.02) + interval
+        if sprint and won:
+            self._start_afresh(SPRINT_SPEED * sprint.rate, now)
+        elif growth > FORGET_AT:
+            self._start_afresh(None, now)
 
-    def rejected(self, tokens: float, now: float, resume: float, last_minute: tuple[float, float]) -> None:
+    def rejected(self, tokens: float, now: float, resume: float, last_minute: tuple[int, float]) -> None:
         """`last_minute` is the count of requests accepted in it, and the time of the first."""
         self._totals = (self._totals[REQUESTS] - 1, self._totals[TOKENS] - tokens)
-        marks = self._marks
+        if not self._strays.believes(now, resume):
+            return
+        marks, accepted = self._marks, self._totals[REQUESTS]
         if not marks:
-            self._since, self._due = now, resume
-        else:
-            self._due -= (1, tokens)[self._unit] / self._rate
-        same_pause = bool(marks) and self._totals[REQUESTS] <= marks[-1].totals[REQUESTS]
-        while marks and self._totals[REQUESTS] <= marks[-1].totals[REQUESTS]:
+            self._first_refusal = now
+        since_pause = now - marks[-1].time if marks else 0.0
+        gap = accepted - marks[-1].totals[REQUESTS] if marks else math.inf
+        if gap > 0:
+            self._crowded = gap < CROWDED
+        same_pause = bool(marks) and accepted - self._accepted_at_pause < STRAGGLERS
+        if same_pause:
             marks.pop()
+        else:
+            self._accepted_at_pause = accepted
+            # A long climb averages well below where it ended.
+            self._least_requests = 0.9 * last_minute[0] / 60 if since_pause > 2 * FULL_SPAN else 0.0
         marks.append(Mark(resume, self._totals))
         while len(marks) > 2 and resume - marks[1].time >= FULL_SPAN:
             marks.popleft()
-        self._span = min(60.0, max(resume - self._since, 0.25))
-        if len(marks) > 1:
-            self._measure(marks[0], marks[-1], same_pause)
-        else:
-            count, first = last_minute
-            self._unit = REQUESTS
-            self._rate = max(count, 1) / min(60.0, max(resume - first, 0.25))
-            self._rate = max(self._rate, 2 / self._span)
+        self._set_at = self.due = resume
+        self._span = min(60.0, max(resume - self._first_refusal, SHORTEST_SPAN))
+        rates = self._measure(same_pause) if len(marks) > 1 else self._guess(resume, *last_minute)
+        self._unit = self._binding_unit() if rates[TOKENS] > 0 else REQUESTS
+        factor = max(DISCOUNT if self._crowded else PREMIUM, self._least_requests / rates[REQUESTS])
+        self._rate = rates[self._unit] * factor
+        self._strays.refused(rates[REQUESTS], now, resume, new_pause=since_pause > 0)
 
-    def _measure(self, first: Mark, last: Mark, same_pause: bool) -> None:
-        seconds = max(last.time - first.time, 0.25)
-        requests, tokens = ((b - a) / seconds for a, b in zip(first.totals, last.totals, strict=True))
+    def _start_afresh(self, rate: float | None, now: float) -> None:
+        self._rate, self._unit, self._set_at, self._span = rate, REQUESTS, now, max(1.0, self._span / 12)
+        self._strays.reset()
+        self._marks.clear()
+        self._history.clear()
+
+    def _guess(self, resume: float, count: int, first: float) -> tuple[float, float]:
+        """From one pause. The floor is for a client that was idle, whose own rate says nothing."""
+        seconds = min(60.0, max(resume - first, SHORTEST_SPAN))
+        return max(count / seconds, 1 / self._span), 0.0
+
+    def _measure(self, same_pause: bool) -> tuple[float, float]:
+        first, last = self._marks[0], self._marks[-1]
+        seconds = max(last.time - first.time, SHORTEST_SPAN)
+        requests = max(1, last.totals[REQUESTS] - first.totals[REQUESTS]) / seconds
+        tokens = (last.totals[TOKENS] - first.totals[TOKENS]) / seconds
         if seconds >= FULL_SPAN and tokens > 0:
             if same_pause and self._history:
                 self._history.pop()
             self._history.append((requests, tokens))
-        self._unit = self._binding_unit() if tokens > 0 else REQUESTS
-        self._rate = (requests, tokens)[self._unit]
+        return requests, tokens
 
     def _binding_unit(self) -> int:
         """The limiter holds steady whichever of the two it counts."""
@@ -100,5 +129,5 @@ class LearntPace:
 
     def _growth(self, now: float) -> float:
         """Slow near the measured rate, then ever faster; a short measurement is outgrown sooner."""
-        spans = max(0.0, now - self._marks[-1].time) / self._span
-        return 1 + 0.02 * spans + 0.002 * spans**3
+        spans = max(0.0, now - self._set_at) / self._span
+        return 1 + 0.03 * spans + 0.006 * spans**3

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.core.settings import Endpoint, Model
-from asynceval.core.text import duration
+from asynceval.core.text import counted, duration
 from asynceval.pool.account import Account
 from asynceval.pool.concurrency import Concurrency
 from asynceval.pool.daily import next_reset
@@ -20,8 +20,7 @@ from asynceval.providers.base import Access
 
 SENDING_BYTES = 128 * 2**20
 """The bodies being sent to one endpoint at any moment. A larger one goes alone."""
-DAILY_PROBE_SECONDS = 3600.0
-"""The provider's day may not end when we think it does."""
+DAILY_PROBE_SECONDS = 900.0
 RATE_LIMITS_PER_QUESTION = 30
 
 
@@ -56,8 +55,6 @@ class Member:
         self.pinned = 0
         """Requests that are waiting for this member because their videos are uploaded to it."""
         self.sending_bytes = 0
-        self.reached = False
-        """It has responded to a step of an upload or a batch, so its address is right."""
         self.retired: str | None = None
         """Why it can no longer be used, and the fix."""
         self.name = f"{model.name} at {public_url(access.base_url)}"
@@ -67,6 +64,7 @@ class Member:
         self._day_zone = day_zone
         self._notify = notify
         self._closed_until = -math.inf
+        self._daily_probes = 0
 
     def opens_at(self) -> float:
         """When it takes its next request, quota apart."""
@@ -82,7 +80,8 @@ class Member:
         """None if the day's requests are spent."""
         daily = self.account.daily
         if daily and not daily.take(time.time()):
-            self._spent_for_today(f"The daily quota of {daily.limit:,} requests is spent.", math.inf, now)
+            cause = f"The daily quota of {counted(daily.limit, 'request')} is spent."
+            self._spent_for_today(cause, now)
             return None
         self.in_flight += 1
         self.sending_bytes += size
@@ -91,8 +90,9 @@ class Member:
     def succeeded(self, slot: Slot, now: float) -> None:
         was_down = self.health.down_since is not None
         self.health.succeeded(slot.serial)
-        self.quota.accepted(slot.charge)
         self.concurrency.ended(slot.charge.time, now)
+        if now >= self._closed_until:
+            self._daily_probes = 0
         if was_down and self.health.down_since is None:
             self._notify(f"{self.name} is answering again.")
 
@@ -115,7 +115,7 @@ class Member:
             self.stop(failure, now)
             tries.excuse(0)
         elif failure.action is Action.FAIL:
-            tries.strike(failure)
+            tries.give_up()
             if self.health.refuses_everything(serial, failure):
                 self._retire(f"The first requests all failed alike: {failure.message}")
         else:
@@ -123,9 +123,19 @@ class Member:
 
     def stop(self, failure: Failure, now: float) -> None:
         if failure.cause is Cause.DAILY_QUOTA:
-            self._spent_for_today(f"The daily quota is spent: {failure.message}", DAILY_PROBE_SECONDS, now)
+            # The provider's day may not end when we think it does, and a refused probe is free.
+            probe = backoff(self._daily_probes + 3, DAILY_PROBE_SECONDS)
+            self._spent_for_today(failure.message, now, probe, failure.retry_after)
         else:
             self._retire(self.explain(failure))
+
+    def explain(self, failure: Failure) -> str:
+        fix = {
+            Cause.AUTH: f"Check the key in {self.access.key_env or 'the variable that `api_key_env` names'}.",
+            Cause.BILLING: "Check the account's billing: its credit or spending limit.",
+            Cause.MODEL: "Check the model's name and the base URL.",
+        }.get(failure.cause, "")
+        return f"{failure.message} {fix}".strip()
 
     def _faulted(self, serial: int, failure: Failure, tries: Tries, now: float) -> None:
         tries.faults += 1
@@ -148,23 +158,19 @@ class Member:
         else:
             self._retire(f"The first requests all failed alike: {failure.message}")
 
-    def _spent_for_today(self, cause: str, longest_wait: float, now: float) -> None:
+    def _spent_for_today(
+        self, cause: str, now: float, longest_wait: float = math.inf, hint: float | None = None
+    ) -> None:
         today = time.time()
-        seconds = next_reset(today, self._day_zone) - today
-        resets = f"It resets in {duration(seconds)}, at midnight {self._day_zone}."
+        seconds = hint if hint and 0 < hint <= 86_400 else next_reset(today, self._day_zone) - today
+        resets = f"It should reset in {duration(seconds)}."
         if not self._model.wait_for_reset:
             self._retire(f"{cause} {resets} Continue then, or add --wait-for-reset.")
         elif self._closed_until <= now:
             self._closed_until = now + min(seconds + 1, longest_wait)
-            self._notify(f"{self.name}: {cause} {resets} Waiting.")
-
-    def explain(self, failure: Failure) -> str:
-        fix = {
-            Cause.AUTH: f"Check the key in {self.access.key_env or 'the variable that `api_key_env` names'}.",
-            Cause.BILLING: "Check the account's billing and credit.",
-            Cause.MODEL: "Check the model's name and the base URL.",
-        }.get(failure.cause, "")
-        return f"{failure.message} {fix}".strip()
+            if not self._daily_probes:
+                self._notify(f"{self.name}: {cause} {resets} Waiting.")
+            self._daily_probes += 1
 
     def _retire(self, reason: str) -> None:
         self.retired = self.retired or f"{self.name}: {reason}"

@@ -1,6 +1,7 @@
 """Getting one request answered by any of a model's endpoints."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,13 +13,14 @@ from asynceval.core.reply import Action, Cause, Failure, Reply
 from asynceval.core.request import Request, Text
 from asynceval.pool.dispatch import Demand, Dispatcher
 from asynceval.pool.estimates import Estimator
-from asynceval.pool.health import PROBE_SECONDS, unavailable
+from asynceval.pool.health import PROBE_SECONDS
 from asynceval.pool.member import Member, Slot
 from asynceval.pool.redaction import Redactor, public_url
-from asynceval.pool.retries import Tries, backoff, believable_hint, retry
-from asynceval.pool.transport import DOWNLOAD_BYTES, Transport
+from asynceval.pool.retries import Tries, retry
+from asynceval.pool.transport import Transport
+from asynceval.pool.unmetered import Unmetered, endpoints_doing
 from asynceval.pool.uploads import FileClient
-from asynceval.providers.base import Access, FileApi, HttpRequest, HttpResponse, Provider, ProviderError, Send
+from asynceval.providers.base import Access, FileApi, HttpResponse, Provider, ProviderError, Send
 
 T = TypeVar("T")
 FILE_CAUSES = (Cause.FILE_GONE, Cause.FILE_NOT_READY)
@@ -45,6 +47,7 @@ class Job:
     tokens: int
     tries: Tries
     ready: bool = False
+    failed_at: Member | None = None
 
 
 class Pool:
@@ -65,6 +68,10 @@ class Pool:
         self._redactor = redactor
         self._notify = notify
         self._dispatcher = Dispatcher(members, notify)
+        self._unmetered = {
+            member: Unmetered(provider.model, transport, redactor, self._dispatcher.sleep)
+            for member in members
+        }
         self._estimator = Estimator(provider.quota_rules, provider.model.max_output_tokens)
         self._clock = asyncio.get_running_loop().time
 
@@ -112,32 +119,32 @@ class Pool:
             await job.attempts.ready()
             job.ready = True
         files = self._provider.files
-        cost = partial(self._estimator.cost, job.tokens, job.request.cached)
         while True:
             if files and files.wanted_for(job.request):
-                member = self._member_for_files(job.request)
+                member = self._member_for_files(job)
                 member.pinned += 1
                 try:
                     request = await self._upload(job, member, files)
                     if isinstance(request, Failure):
                         return request
-                    slot = await self._acquire(job, Demand(cost, 0, member))
+                    slot = await self._acquire(job, 0, member)
                 finally:
                     member.pinned -= 1
             else:
                 request = job.request
                 size = sum(part.base64.size for part in request.parts if not isinstance(part, Text))
-                slot = await self._acquire(job, Demand(cost, size))
+                slot = await self._acquire(job, size, job.failed_at and self._other_member(job.failed_at))
             if slot:
                 try:
                     return await self._send(job, request, slot)
                 finally:
                     self._dispatcher.release(slot)
 
-    def _acquire(self, job: Job, demand: Demand) -> Awaitable[Slot | None]:
+    def _acquire(self, job: Job, size: int, member: Member | None) -> Awaitable[Slot | None]:
         # While nothing is being answered, only an untried question can show whether the endpoint is at fault.
-        rank = job.tries.faults if any(member.health.in_doubt for member in self._members) else 0
-        return self._dispatcher.acquire(demand, rank, job.priority)
+        in_doubt = job.tries.faults and any(each.health.in_doubt for each in self._members)
+        demand = Demand(partial(self._estimator.cost, job.tokens, job.request.cached), size, member)
+        return self._dispatcher.acquire(demand, job.tries.faults if in_doubt else 0, job.priority)
 
     async def _send(self, job: Job, request: Request, slot: Slot) -> Reply | Failure:
         http = self._provider.build(request, slot.member.access)
@@ -162,6 +169,7 @@ class Pool:
             member.quota.settle(slot.charge, self._estimator.settle(job.tokens, request.cached, result.usage))
         if isinstance(result, Reply):
             member.succeeded(slot, now)
+            self._dispatcher.answered()
         else:
             self._failed(job, request, slot, result)
         return result
@@ -173,37 +181,49 @@ class Pool:
             member.rate_limited(slot, failure, job.tries, now)
         elif failure.cause in FILE_CAUSES:
             member.uploads.doubt(request)
-            job.tries.strike(replace(failure, action=Action.RETRY))
+            job.tries.strike(failure)
         else:
             if failure.cause is Cause.TIMEOUT:
                 member.concurrency.ended(slot.charge.time, now, timed_out=True)
             if not failure.maybe_billed and not failure.usage:
                 member.quota.settle(slot.charge, (1, 0, 0))
             member.failed(slot.serial, failure, job.tries, now)
+            job.failed_at = member
         self._dispatcher.review(member)
 
-    def _member_for_files(self, request: Request) -> Member:
+    def _other_member(self, failed_at: Member) -> Member | None:
+        """A broken member fails fast and so is always free: left to itself it would take every retry."""
+        now = self._clock()
+        others = [member for member in self._members if member is not failed_at and member.opens_at() <= now]
+        return random.choice(others) if others else None
+
+    def _member_for_files(self, job: Job) -> Member:
         """An upload belongs to one key, so a video's questions go where it already is."""
         now = self._clock()
         return min(
             self._members,
             key=lambda member: (
                 max(now, member.opens_at()),
-                not member.uploads.holds(request),
+                member is job.failed_at,
+                not member.uploads.holds(job.request),
                 member.pinned + member.in_flight,
             ),
         )
 
     async def _upload(self, job: Job, member: Member, files: FileApi) -> Request | Failure:
         attach = partial(member.uploads.attach, job.request, self._file_client(member, files))
-        result = await self._persist(member, attach, repeatable=True)
-        if isinstance(result, Failure):
-            if result.action is Action.STOP or (result.action is Action.RETRY and _endpoints_doing(result)):
-                member.stop(result, self._clock())
-                self._dispatcher.review(member)
-                job.tries.excuse(min(member.opens_at() - self._clock(), PROBE_SECONDS) * (not member.retired))
-            else:
-                job.tries.strike(replace(result, action=Action.FAIL))
+        result = await self._unmetered[member].persist(attach)
+        if not isinstance(result, Failure):
+            return result
+        now = self._clock()
+        if result.cause is Cause.VIDEO:
+            job.tries.give_up()
+        elif result.action is Action.STOP or (result.action is Action.RETRY and endpoints_doing(result)):
+            member.stop(result, now)
+            job.tries.excuse(0 if member.retired else min(member.opens_at() - now, PROBE_SECONDS))
+        else:
+            member.failed(member.health.sent(now), replace(result, action=Action.FAIL), job.tries, now)
+        self._dispatcher.review(member)
         return result
 
     async def delete_uploads(self) -> None:
@@ -216,7 +236,7 @@ class Pool:
                     self._notify(f"Some uploaded videos were left to expire at {member.name}: {error}")
 
     def _file_client(self, member: Member, files: FileApi) -> FileClient:
-        send = partial(self._exchange, member)
+        send = self._unmetered[member].send
         return FileClient(files, send, member.access, self._dispatcher.sleep, self._model.timeout)
 
     async def call(self, operation: Callable[[Send, Access], Awaitable[T]], *, repeatable: bool = True) -> T:
@@ -226,51 +246,10 @@ class Pool:
         tried again once it may have been served.
         """
         member = self._members[0]
-        step = partial(operation, partial(self._exchange, member), member.access)
-        result = await self._persist(member, step, repeatable=repeatable)
+        steps = self._unmetered[member]
+        result = await steps.persist(partial(operation, steps.send, member.access), repeatable=repeatable)
         if not isinstance(result, Failure):
             return result
         if result.action is Action.STOP:
             raise RunStopped(self.redact(f"{member.name}: {member.explain(result)}"))
         raise ProviderError(result)
-
-    async def _persist(
-        self, member: Member, step: Callable[[], Awaitable[T]], repeatable: bool
-    ) -> T | Failure:
-        tries, began = Tries(self._model.max_attempts), self._clock()
-
-        async def attempt() -> T | Failure:
-            try:
-                return await step()
-            except ProviderError as error:
-                failure = self._redactor.failure(error.failure)
-            patient = member.reached and self._clock() - began < self._model.patience
-            if failure.action is not Action.RETRY or (failure.maybe_billed and not repeatable):
-                tries.strikes = tries.allowed
-            elif patient and _endpoints_doing(failure):
-                tries.excuse((believable_hint(failure) or 0) + backoff(tries.excused + 1, PROBE_SECONDS))
-            else:
-                tries.strike(failure)
-            return failure
-
-        first = await attempt()
-        return (
-            await retry(first, attempt, tries, self._dispatcher.sleep)
-            if isinstance(first, Failure)
-            else first
-        )
-
-    async def _exchange(self, member: Member, request: HttpRequest) -> HttpResponse:
-        if self._transport.route(request.url) is not self._transport.route(member.access.base_url):
-            # The address came from a response, and a key is only for the host that the user named.
-            harmless = {n: v for n, v in request.headers.items() if not self._redactor.holds_secret(v)}
-            request = replace(request, headers=harmless)
-        response = await self._transport.exchange(request, self._model.timeout, max_bytes=DOWNLOAD_BYTES)
-        if isinstance(response, Failure):
-            raise ProviderError(self._redactor.failure(response))
-        member.reached = member.reached or response.status < 500
-        return response
-
-
-def _endpoints_doing(failure: Failure) -> bool:
-    return failure.cause is Cause.RATE_LIMIT or unavailable(failure)

@@ -46,8 +46,6 @@ class Pools:
     def pool(self, provider: Provider) -> Pool:
         """One for each provider object. Raises UsageError for a missing key or an unusable proxy."""
         if provider not in self._pools:
-            for value in provider.model.headers.values():
-                self._redactor.add_header(value)
             members = [self._member(provider, endpoint) for endpoint in provider.model.members]
             self._pools[provider] = Pool(provider, members, self._transport, self._redactor, self._notify)
         return self._pools[provider]
@@ -55,7 +53,9 @@ class Pools:
     def _member(self, provider: Provider, endpoint: Endpoint) -> Member:
         access = provider.access(endpoint, self._environ)
         self._redactor.add(access.key)
-        self._redactor.add_url(access.base_url)
+        for _, value in (*provider.model.headers.items(), *access.headers):
+            self._redactor.add_header(value)
+        self._redactor.add_url(f"{access.base_url}?{access.query}")
         self._transport.route(access.base_url)
         key_id = digest(access.base_url, access.key)
         if key_id not in self._uploads:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from asynceval.core.settings import Endpoint
-from asynceval.pool.learning import LearntPace
+from asynceval.pool.learning import STRAGGLERS, LearntPace
 from asynceval.providers.base import Dimension, QuotaReading
 
 Cost = tuple[float, float, float]
@@ -17,11 +17,15 @@ DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 WINDOW = 60.25
 """A minute, and a margin because the provider's clock starts when a request arrives."""
 PACE = (0.992, 1.0, 1.0)
+FILL = (1.0, 0.996, 0.99)
+"""Tokens in flight are estimates, and output tokens loose ones."""
 CATCH_UP = (0.1, 1.0, 1.0)
 """Seconds of unused pace that may be made up for."""
 UNLIMITED_LOG = 2048
 """Until a limit is known, only this many charges are kept, in case headers or a 429 reveal one."""
-LONGEST_BLIND_PAUSE = 8.0
+FIRST_BLIND_PAUSE = (0.25, 2.0)
+"""Bounds on the pause after a 429 that gives no hint. It doubles while 429s go on."""
+LONGEST_BLIND_PAUSE = 12.0
 
 
 @dataclass(slots=True)
@@ -49,8 +53,8 @@ class Quota:
         self._due = [-math.inf] * 3
         self._learnt = LearntPace()
         self._paused_at = -math.inf
-        self._sent_since_pause = 0
-        self._pauses = 0
+        self._accepted_since_pause = 0
+        self._blind_pause = 0.0
         self._limited_since = 0.0
 
     @property
@@ -79,9 +83,9 @@ class Quota:
 
     def delay(self, cost: Cost, now: float) -> float:
         """Seconds until a request of this cost may go; zero or less means now."""
-        ready = max(self.resume_at, now + self._learnt.delay(now))
+        ready = max(self.resume_at, self._learnt.due)
         for index, limit in self.limits.items():
-            ready = max(ready, self._due[index], self._room_at(index, cost[index], limit))
+            ready = max(ready, self._due[index], self._room_at(index, cost[index], limit * FILL[index]))
         return ready - now
 
     def _room_at(self, index: int, amount: float, limit: float) -> float:
@@ -110,7 +114,7 @@ class Quota:
                 index, cost[index]
             )
         self._learnt.sent(cost[1], now)
-        self._sent_since_pause += 1
+        self._accepted_since_pause += 1
         return charge
 
     def settle(self, charge: Charge, cost: Cost) -> None:
@@ -122,28 +126,28 @@ class Quota:
             self._due[index] += self._seconds(index, cost[index] - charge.cost[index])
         charge.cost = cost
 
-    def accepted(self, charge: Charge) -> None:
-        if charge.time > self._paused_at:
-            self._pauses = 0
-
     def rejected(self, charge: Charge, hint: float | None, now: float) -> float:
         """Pause after a 429. Returns for how long nothing will have been accepted when the pause ends."""
         tokens = charge.cost[1]
         charge.rejected = True
         self.settle(charge, (1, 0, 0))
-        if charge.time > self._paused_at:
-            # Slow replies may be yet to come, but a request that has not been refused was accepted.
-            if self._pauses == 0 or self._sent_since_pause > 1:
-                self._pauses, self._limited_since = 0, now
-            self._pauses += 1
-            self._paused_at, self._sent_since_pause = now, 0
-        else:
-            self._sent_since_pause -= 1
-        blind = min(LONGEST_BLIND_PAUSE, 0.25 * 2 ** min(self._pauses - 1, 8))
-        pause = blind if hint is None else max(hint, blind / 8)
-        self.resume_at = max(self.resume_at, now + pause + random.uniform(0.005, 0.03))
         times = [each.time for each in self._log if not each.rejected and each.time > now - WINDOW]
-        self._learnt.rejected(tokens, now, self.resume_at, (len(times), times[0] if times else now))
+        last_minute = len(times), times[0] if times else now
+        # Slow replies may be yet to come, so a request that has not been refused counts as accepted.
+        if charge.time > self._paused_at:
+            self._accepted_since_pause -= 1
+            idle = charge.time > self.resume_at + WINDOW
+            if self._accepted_since_pause > 0 or idle:
+                self._limited_since = now
+            if self._accepted_since_pause >= STRAGGLERS or idle:
+                two_requests = 2 * (now - last_minute[1]) / max(1, len(times)) if self._learnt.trusted else 0
+                self._blind_pause = min(max(two_requests, FIRST_BLIND_PAUSE[0]), FIRST_BLIND_PAUSE[1])
+            elif self._accepted_since_pause <= 0:
+                self._blind_pause = min(2 * self._blind_pause, LONGEST_BLIND_PAUSE)
+            self._paused_at, self._accepted_since_pause = now, 0
+        pause = self._blind_pause if hint is None else max(hint, self._blind_pause / 16)
+        self.resume_at = max(self.resume_at, now + pause + random.uniform(0.005, 0.03))
+        self._learnt.rejected(tokens, now, self.resume_at, last_minute)
         return self.resume_at - self._limited_since
 
     def _seconds(self, index: int, amount: float) -> float:

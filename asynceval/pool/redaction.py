@@ -41,12 +41,11 @@ class Redactor:
 
     def add_url(self, url: str) -> None:
         parts = urlsplit(url)
-        for secret in (parts.password or parts.username or "", parts.query):
+        pairs = (pair.partition("=") for pair in parts.query.split("&"))
+        in_query = [value for name, _, value in pairs if "version" not in name]
+        for secret in (parts.password or parts.username or "", *in_query):
             self.add(secret)
             self.add(unquote(secret))
-
-    def holds_secret(self, text: str) -> bool:
-        return self.message(text) != text
 
     def message(self, text: str) -> str:
         text = self._mask(text)

@@ -7,12 +7,14 @@ from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
-from asynceval.core.reply import Action, Failure
+from asynceval.core.reply import Failure
 
 LONGEST_HINT = 300.0
 """A longer Retry-After is not believed: the endpoint is probed instead, for as long as `patience` allows."""
 LONGEST_BACKOFF = 4.0
 T = TypeVar("T")
+Sleep = Callable[[float], Awaitable[None]]
+"""Raises as soon as the pool is halted or stopped."""
 
 
 def believable_hint(failure: Failure) -> float | None:
@@ -43,8 +45,11 @@ class Tries:
     """Its last failed attempt at each endpoint."""
 
     def strike(self, failure: Failure) -> None:
-        self.strikes = self.allowed if failure.action is Action.FAIL else self.strikes + 1
+        self.strikes += 1
         self.wait = (believable_hint(failure) or 0) + backoff(self.strikes)
+
+    def give_up(self) -> None:
+        self.strikes = self.allowed
 
     def excuse(self, wait: float) -> None:
         self.excused += 1
@@ -55,7 +60,7 @@ async def retry(
     first: Failure,
     attempt: Callable[[], Awaitable[T | Failure]],
     tries: Tries,
-    sleep: Callable[[float], Awaitable[None]],
+    sleep: Sleep,
 ) -> T | Failure:
     """Takes over after a first failure, so that a request that succeeds at once pays nothing for tenacity."""
     made = [first]

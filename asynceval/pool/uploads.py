@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from asynceval.core.digest import digest
 from asynceval.core.paths import replace_file
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.core.request import Request, Video
+from asynceval.pool.retries import Sleep
 from asynceval.providers.base import Access, FileApi, ProviderError, RemoteFile, Send
 
 UPLOADS_AT_ONCE = 4
@@ -38,8 +39,7 @@ class FileClient:
     api: FileApi
     send: Send
     access: Access
-    sleep: Callable[[float], Awaitable[None]]
-    """Raises Halted when the run winds down."""
+    sleep: Sleep
     processing_seconds: float
 
 
@@ -90,7 +90,7 @@ class Uploads:
             file = await self._look_up(handle.name, client) if handle else None
             if handle is None or file is None:
                 async with self._slots:
-                    await client.sleep(0)
+                    await client.sleep(0)  # The run may have been halted meanwhile.
                     file = await client.api.upload(client.send, client.access, video)
                 handle = self._remember(path, file)
             if problem := await self._processing_problem(file, client):
