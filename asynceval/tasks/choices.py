@@ -52,4 +52,5 @@ def gold_at_index(row: Row, column: str, options: Mapping[str, str], first: int 
 def letters_with_text(answer: str, options: Mapping[str, str]) -> list[str]:
     """Exact matches or, failing those, matches apart from how they were typed."""
     exact = [letter for letter, text in options.items() if text == answer]
-    return exact or [letter for letter, text in options.items() if plain(text) == plain(answer)]
+    loose = plain(answer)
+    return exact or [letter for letter, text in options.items() if plain(text) == loose]

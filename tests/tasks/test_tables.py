@@ -169,6 +169,7 @@ REFUSED = {
     "cut.parquet": (as_parquet(ROWS)[:200], "not a readable Parquet"),
     "pointer.parquet": ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
     "cut.xlsx": (as_xlsx(FLAT)[:900], "not a readable xlsx"),
+    "damaged.xlsx": (as_xlsx(FLAT).replace(b"sheet1.xml", b"sheet1.xml\xff", 1), "not a readable xlsx"),
     "old.xls": (b"\xd0\xcf\x11\xe0....", "Save it as"),
     "sheets.xlsx": (as_xlsx(FLAT, two_tables), "sheet=NAME"),
     "error.xlsx": (as_xlsx(FLAT, mangled), "row 3, column 'id': holds the spreadsheet error"),

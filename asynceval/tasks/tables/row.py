@@ -82,7 +82,7 @@ class Row:
         return start, end
 
     def items(self, column: str, separator: str | None = None) -> list[str]:
-        return self.read(column, lambda cell: [as_text(item) for item in as_list(cell, separator)], [])
+        return self.read(column, lambda cell: list(map(as_text, as_list(cell, separator))), [])
 
     def label(self, column: str) -> str:
         return self.origin.problems.one_spelling(column, self.optional(column))

@@ -7,6 +7,7 @@ import re
 import unicodedata
 import warnings
 from dataclasses import dataclass
+from functools import lru_cache
 
 import orjson
 
@@ -45,9 +46,8 @@ def as_text(value: object) -> str:
             text = (
                 unicodedata.normalize("NFC", well_formed(text)).strip(_INVISIBLE).replace("\xa0", " ").strip()
             )
-        if text.startswith('="') and text.endswith(
-            '"'
-        ):  # How a CSV keeps a spreadsheet from changing a cell.
+        # ="0008" is how a CSV keeps a spreadsheet from changing a cell.
+        if text[:2] == '="' and text[-1] == '"':
             text = text[2:-1]
         return text.replace("\r\n", "\n")
     if value is None:
@@ -67,6 +67,7 @@ def as_text(value: object) -> str:
     return str(value)
 
 
+@lru_cache(4096)
 def plain(text: str) -> str:
     """A keyword apart from how it was typed: case, width, spacing and a closing full stop."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).removesuffix(".")
@@ -113,8 +114,8 @@ def as_seconds(value: object, *, decimal_comma: bool = False) -> float | None:
 
 def as_list(value: object, separator: str | None = None) -> list[object]:
     """A real list, one written as JSON or Python prints it, or items between separators."""
-    if isinstance(value, list):
-        return value
+    if value is None or isinstance(value, list):
+        return value or []
     text = as_text(value)
     if not separator and text.startswith("[") and text.endswith("]"):
         items = _bracketed(text)
