@@ -16,6 +16,7 @@ from asynceval.media.container import is_mp4, open_container, video_stream
 from asynceval.media.footage import Film, Footage, first_frame, with_footage
 from asynceval.media.instants import clamp, shown_during
 from asynceval.media.jobs import ClipJob, Output, Table
+from asynceval.media.limits import check_clip_length
 from asynceval.media.shapes import clip_size
 from asynceval.media.soundtrack import encode_sound
 
@@ -32,6 +33,7 @@ def write_clip(job: ClipJob, output: Output, threads: int) -> Table:
 
 def _write(job: ClipJob, footage: Footage, output: Output) -> Table:
     start, end = clamp(job.window, footage.duration)
+    check_clip_length(end - start)
     numbers = shown_during(footage.times, start, end)
     sample = _sample(job, footage)
     width, height = clip_size(*footage.canvas.size(sample), job.max_side)

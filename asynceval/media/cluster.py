@@ -3,10 +3,10 @@
 import io
 import logging
 import socket
-import threading
 from urllib.parse import urlsplit
 
 from asynceval.core.errors import Halted, RunStopped, UsageError, VideoError
+from asynceval.media.closing import stop_if_closing
 from asynceval.media.jobs import Job, Output, Table
 
 RETRIES = 3
@@ -14,8 +14,8 @@ CONNECT_SECONDS = 10
 
 
 class Cluster:
-    def __init__(self, address: str, closing: threading.Event) -> None:
-        self._address, self._closing = address, closing
+    def __init__(self, address: str) -> None:
+        self._address = address
         self._ours = False
 
     def connect(self) -> int:
@@ -46,10 +46,11 @@ class Cluster:
         try:
             promise = self._remote.remote(job)
             while not ray.wait([promise], timeout=0.2)[0]:
-                if self._closing.is_set():
-                    ray.cancel(promise)
-                    raise Halted
+                stop_if_closing()
             table, payload = ray.get(promise)
+        except Halted:
+            ray.cancel(promise)
+            raise
         except ray.exceptions.RayTaskError as error:
             if isinstance(error.cause, VideoError):
                 raise VideoError(str(error.cause)) from None

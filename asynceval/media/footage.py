@@ -12,6 +12,7 @@ from av.video.stream import VideoStream
 
 from asynceval.core.errors import VideoError
 from asynceval.core.question import Source
+from asynceval.media.closing import stop_if_closing
 from asynceval.media.container import IMAGE_FORMATS, is_mp4, open_container, video_stream
 from asynceval.media.packets import read_index
 from asynceval.media.pictures import Canvas
@@ -46,11 +47,13 @@ class ImageFolder(Footage):
         self.duration = len(self.files) / self.fps
         first = self._image(0)
         self.canvas = Canvas(first.width, first.height)
+        self.size = self.canvas.size(first)
 
     def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
         return ((number, self._image(number)) for number in numbers)
 
     def _image(self, number: int) -> VideoFrame:
+        stop_if_closing()
         try:
             with open_container(Source(str(self.files[number])), IMAGE_FORMATS) as container:
                 return first_frame(container, video_stream(container))
@@ -107,6 +110,7 @@ class Film(Footage):
     def _decode_all(self) -> Iterator[VideoFrame]:
         with open_container(self._source) as container:
             for packet in container.demux(video_stream(container, self._threads)):
+                stop_if_closing()
                 try:
                     frames = packet.decode() if packet.size or packet.pts is None else []
                 except av.InvalidDataError:

@@ -18,6 +18,7 @@ from asynceval.core.question import Clip, Source
 from asynceval.core.request import Image, Video
 from asynceval.media.cache import Cache
 from asynceval.media.catalogue import Catalogue
+from asynceval.media.closing import heed
 from asynceval.media.cluster import Cluster
 from asynceval.media.jobs import RECIPE, ClipJob, FramesJob, Job, Output, Table, View
 from asynceval.media.naming import about, blaming
@@ -26,6 +27,7 @@ from asynceval.media.sources import close_archives
 from asynceval.media.workshop import Runner, Workshop
 
 T = TypeVar("T")
+CACHE_TOO_SMALL = "Frames left the cache too early and had to be decoded again. Raise --cache-gb."
 
 
 class MediaLibrary:
@@ -37,13 +39,14 @@ class MediaLibrary:
         """Jobs that the cache could not spare: passes over a source, and clips cut."""
         self._workers = workers
         self._closing = threading.Event()
-        self._cluster = Cluster(ray, self._closing) if ray else None
+        self._cluster = Cluster(ray) if ray else None
         self._cache = Cache(cache_dir, limit_bytes)
         self._catalogue = Catalogue(cache_dir)
-        self._workshop = Workshop(self._cache, self._closing)
+        self._workshop = Workshop(self._cache)
         self._hashes: dict[Source, str] = {}
         self._infos: dict[Source, VideoInfo] = {}
         self._expected: dict[Source, set[View]] = {}
+        self._made: set[str] = set()
         self._unstarted: set[Source] = set()
         self._in_use: WeakValueDictionary[str, Pack] = WeakValueDictionary()
         self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
@@ -53,8 +56,8 @@ class MediaLibrary:
         capacity = await asyncio.to_thread(self._cluster.connect) if self._cluster else _usable_cores()
         self.workers = self._workers or capacity
         # Apart, so that a cache hit never queues behind decoding.
-        self._decoders = ThreadPoolExecutor(self.workers, "decode")
-        self._readers = ThreadPoolExecutor(max(_usable_cores(), 2), "media")
+        self._decoders = ThreadPoolExecutor(self.workers, "decode", heed, (self._closing,))
+        self._readers = ThreadPoolExecutor(max(_usable_cores(), 2), "media", heed, (self._closing,))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -93,7 +96,7 @@ class MediaLibrary:
         name = f"{digest(RECIPE, await self._hash(source), length=32)}.frames"
         pack = self._in_use.get(name)
         while pack is None or key not in pack.table["views"]:  # A pass under way may predate this view.
-            pack = await self._once(name, self._frames_pack, name, source, key)
+            pack = await self._once((name, source), self._frames_pack, name, source, key)
         self._note(source, pack)
         keys = pack.table["views"][key]
         if isinstance(keys, str):
@@ -109,7 +112,7 @@ class MediaLibrary:
         window = [None if edge is None else float(edge) for edge in job.window]
         key = digest(RECIPE, await self._hash(clip.source), window, job.max_side, job.audio, length=32)
         name = f"{key}.clip"
-        pack = self._in_use.get(name) or await self._once(name, self._clip_pack, name, job)
+        pack = self._in_use.get(name) or await self._once(job, self._clip_pack, name, job)
         self._note(clip.source, pack)
         assert pack.clip is not None
         yield Video(
@@ -129,12 +132,15 @@ class MediaLibrary:
     async def _frames_pack(self, name: str, source: Source, key: str) -> Pack:
         pack: Pack | None = self._in_use.get(name) or await self._read(self._workshop.find, name)
         if pack is None or key not in pack.table["views"]:
+            if pack is None and name in self._made:
+                self._warn(CACHE_TOO_SMALL)
             made, held = (pack.table["views"], pack.table["images"]) if pack else ((), ())
             views = sorted(
                 (one for one in self._expected[source] if one.key not in made), key=lambda one: one.key
             )
             job = FramesJob(source, tuple(views), frozenset(held))
             pack = await self._make(source, partial(self._workshop.add_frames, name, job, pack))
+        self._made.add(name)
         self._unstarted.discard(source)
         self._in_use[name] = pack
         return pack
@@ -183,8 +189,11 @@ class MediaLibrary:
 
     def _note(self, source: Source, pack: Pack) -> None:
         for warning in pack.table["warnings"]:
-            if (text := about(source, warning)) not in self.warnings:
-                self.warnings.append(text)
+            self._warn(about(source, warning))
+
+    def _warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
 
     def _close(self) -> None:
         self._decoders.shutdown(cancel_futures=True)

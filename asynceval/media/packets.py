@@ -9,10 +9,12 @@ from av.container import InputContainer
 from av.video.stream import VideoStream
 
 from asynceval.core.errors import VideoError
+from asynceval.media.closing import stop_if_closing
 from asynceval.media.limits import MAX_SOURCE_FRAMES, check_source_frames
 
 # In a broadcast stream, a longer step of the clock is a splice and not a pause, as in players.
 SPLICE_SECONDS = 10
+MAX_REORDERING = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +37,20 @@ class PacketIndex:
     last_duration: int = 0
     labelled: bool = True
     """Each packet carries its own frame's time. If not, frames can only be told apart by counting."""
+    doubtful: bool = False
+    """The codec may reorder frames but the times never do, as when a file was remuxed from AVI."""
 
     def runs(self, packets: Iterable[int]) -> list[tuple[int, int]]:
         """The least that must be decoded for these packets, as (keyframe number, last packet)."""
         runs: list[tuple[int, int]] = []
+        margin = MAX_REORDERING if self.doubtful else 0  # Enough for any reordering to show itself.
         for packet in sorted(packets):
             key = bisect_right(self.keyframes, packet, key=lambda keyframe: keyframe.packet) - 1
             if key > 0 and self.pts[packet] < self.keyframes[key].pts:
                 key -= 1  # In an open group, a frame shown before its keyframe leans on the group before.
             while runs and self.keyframes[key].packet <= runs[-1][1] + 1:
                 key = min(key, runs.pop()[0])
-            runs.append((key, packet))
+            runs.append((key, min(packet + margin, len(self.pts) - 1)))
         return runs
 
 
@@ -62,10 +67,12 @@ def read_index(container: InputContainer, stream: VideoStream) -> PacketIndex:
     spliceable = container.format.name in ("mpegts", "mpeg")
     longest_step = SPLICE_SECONDS / float(stream.time_base or 1)
     shift, clock, latest = 0, None, None
+    # AVI stores only decoding times. The presentation times that FFmpeg adds are guesses.
+    guessed = container.format.name == "avi" and stream.has_b_frames
     for packet in container.demux(stream):
         if not packet.size:
             continue
-        pts = packet.pts
+        pts = None if guessed else packet.pts
         if spliceable and (dts := packet.dts) is not None:
             if clock is not None and not 0 <= dts - clock <= longest_step:
                 shift += clock + step - dts
@@ -76,6 +83,7 @@ def read_index(container: InputContainer, stream: VideoStream) -> PacketIndex:
             pts = packet.dts if packet.dts is not None else times[-1] - shift + step if times else 0
         pts += shift
         if packet.is_keyframe:
+            stop_if_closing()
             dts = pts if packet.dts is None else packet.dts
             index.keyframes.append(Keyframe(len(times), pts, dts, packet.size))
         if packet.is_discard:  # Cut away by an edit list.
@@ -97,8 +105,7 @@ def _order_frames(index: PacketIndex, hidden: set[int], stream: VideoStream) -> 
     if not in_file:
         raise VideoError("it has no frames")
     in_time = sorted(in_file, key=times.__getitem__)
-    # AVI stores no presentation times, and a file remuxed from it keeps the made-up ones.
-    made_up = stream.has_b_frames and (in_time == in_file or stream.container.format.name == "avi")
-    if made_up or not index.keyframes or len({times[n] for n in in_time}) < len(in_time):
+    index.doubtful = bool(stream.has_b_frames) and in_time == in_file
+    if not index.keyframes or len({times[n] for n in in_time}) < len(in_time):
         index.labelled = False
     index.shown = array("q", in_time)

@@ -68,7 +68,7 @@ def read_pack(pin: Pin, *, verify: bool) -> Pack | None:
                 return None
             file.seek(end - length)
             return Pack(pin, orjson.loads(file.read(length)), end - length)
-    except (OSError, ValueError, struct.error):
+    except (OSError, ValueError):
         return None
 
 

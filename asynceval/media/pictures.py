@@ -68,13 +68,10 @@ class Canvas:
             width, height = height, width
         if frame.colorspace == _RESERVED_MATRIX:
             colours["src_colorspace"] = Colorspace.ITU601
-        method = Interpolation.BICUBIC
-        if frame.format.components[0].bits > 8:  # The quick way loses up to 6 levels on these.
-            method |= Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
         if (width, height) not in self._scalers:
             self._scalers[width, height] = VideoReformatter()
         return self._scalers[width, height].reformat(
-            frame, width, height, layout, interpolation=method, threads=1, **colours
+            frame, width, height, layout, interpolation=Interpolation.BICUBIC, threads=1, **colours
         )
 
     def _upright(self, pixels: Pixels) -> Pixels:

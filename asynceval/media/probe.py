@@ -26,7 +26,7 @@ def read_info(source: Source) -> VideoInfo:
 
 
 def _folder_info(folder: ImageFolder) -> VideoInfo:
-    width, height = folder.canvas.size(next(folder.frames([0]))[1])
+    width, height = folder.size
     size = sum(path.stat().st_size for path in folder.files)
     return VideoInfo(
         width=width, height=height, duration=folder.duration, fps=folder.fps, audio=False, size=size

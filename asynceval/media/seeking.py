@@ -1,5 +1,6 @@
 """The fast way to chosen frames: seek over gaps, and decode only what they depend on."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
@@ -8,6 +9,7 @@ from av.container import InputContainer
 from av.video.frame import VideoFrame
 from av.video.stream import VideoStream
 
+from asynceval.media.closing import stop_if_closing
 from asynceval.media.packets import PacketIndex
 
 # Reading past this many packets costs about as much as a seek.
@@ -35,9 +37,13 @@ class Seeker:
         in_turn = iter(numbers)
         try:
             for key, last in index.runs(wanted):
+                latest = -math.inf
                 for frame in self._decode_run(key, last, wanted):
-                    if frame.pts is not None and (number := awaited.pop(frame.pts, None)) is not None:
-                        if frame.is_corrupt or number != next(in_turn):
+                    if frame.pts is None or frame.pts <= latest or frame.is_corrupt:
+                        raise IndexMisled
+                    latest = frame.pts
+                    if (number := awaited.pop(frame.pts, None)) is not None:
+                        if number != next(in_turn):
                             raise IndexMisled
                         yield number, frame
         except av.FFmpegError as error:
@@ -47,10 +53,11 @@ class Seeker:
 
     def _decode_run(self, key: int, last: int, wanted: set[int]) -> Iterator[VideoFrame]:
         decoder = self._stream.codec_context
-        skips = _can_skip(self._stream)
+        skips = _can_skip(self._stream) and not self._index.doubtful
         first = self._index.keyframes[key].packet
         self._go_to(key)
         for number, packet in enumerate(islice(self._packets, last + 1 - first), first):
+            stop_if_closing()
             if packet.pts != self._index.pts[number]:
                 raise IndexMisled
             if skips:

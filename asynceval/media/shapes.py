@@ -4,7 +4,7 @@ from asynceval.core.framing import FrameRule, VideoInfo, VideoRule
 from asynceval.core.question import Clip
 from asynceval.core.request import ImagesShape, VideoShape
 from asynceval.media.instants import clamp, paced_count
-from asynceval.media.limits import check_clip_frames
+from asynceval.media.limits import check_clip_frames, check_clip_length
 from asynceval.media.naming import blaming
 
 
@@ -20,6 +20,7 @@ def frames_shape(info: VideoInfo, clip: Clip, rule: FrameRule) -> ImagesShape:
 def video_shape(info: VideoInfo, clip: Clip, rule: VideoRule) -> VideoShape:
     with blaming(clip.source):
         start, end = clamp((clip.start, clip.end), info.duration)
+        check_clip_length(end - start)
     width, height = clip_size(info.width, info.height, rule.max_side)
     return VideoShape(width, height, end - start, rule.audio and info.audio, rule.fps)
 

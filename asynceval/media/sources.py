@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import re
-import shutil
 import stat
 import struct
 import tempfile
@@ -14,15 +13,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 from asynceval.core.digest import digest
 from asynceval.core.errors import VideoError
 from asynceval.core.question import Source
+from asynceval.media.closing import stop_if_closing
 from asynceval.media.limits import MAX_UNPACKED_BYTES, check_source_frames
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
-_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 _ZIP_HEADER = struct.Struct("<26xHH")
 
 
@@ -93,8 +93,10 @@ def content_hash(source: Source) -> str:
     if is_folder(source):
         hashes = [content_hash(Source(str(path))) for path in image_files(source)]
         return digest(float(source.fps or 0), hashes, length=64)
-    with _open_stream(source) as stream:
-        return hashlib.file_digest(cast(io.BufferedReader, stream), "sha256").hexdigest()
+    sha256 = hashlib.sha256()
+    for block in _blocks(source):
+        sha256.update(block)
+    return sha256.hexdigest()
 
 
 @contextmanager
@@ -112,9 +114,16 @@ def open_bytes(source: Source) -> Iterator[Stretch]:
         return
     # A compressed member cannot be read out of order.
     with tempfile.SpooledTemporaryFile(max_size=2**24) as unpacked:
-        with _open_stream(source) as stream:
-            shutil.copyfileobj(stream, unpacked)
+        for block in _blocks(source):
+            unpacked.write(block)
         yield Stretch(unpacked, 0, member.file_size)
+
+
+def _blocks(source: Source) -> Iterator[bytes]:
+    with _open_stream(source) as stream:
+        while block := stream.read(2**18):
+            stop_if_closing()
+            yield block
 
 
 def _marks(status: os.stat_result) -> tuple[int, int, int]:
@@ -163,4 +172,6 @@ def _zip_errors() -> Iterator[None]:
     try:
         yield
     except _ZIP_ERRORS as error:
-        raise VideoError(f"the archive cannot be read ({error}); download it again") from None
+        raise VideoError(
+            f"the archive cannot be read ({str(error) or 'cut off'}); download it again"
+        ) from None

@@ -1,11 +1,9 @@
 """Finds a cache entry or has it made. Everything here blocks, and is called from the library's threads."""
 
-import threading
 from base64 import b64encode
 from collections.abc import Callable
 from typing import IO
 
-from asynceval.core.errors import Halted
 from asynceval.media.cache import Cache, Pin
 from asynceval.media.jobs import ClipJob, FramesJob, Job, Output, Table
 from asynceval.media.packs import Pack, checksum, chunks, read_pack, seal
@@ -14,15 +12,19 @@ Runner = Callable[[Job, Output], Table]
 
 
 class Workshop:
-    def __init__(self, cache: Cache, closing: threading.Event) -> None:
-        self._cache, self._closing = cache, closing
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
         self._verified: dict[str, tuple[int, int, int]] = {}
 
     def find(self, name: str) -> Pack | None:
         """None if the entry is missing or damaged."""
         pin = self._cache.pin(name)
-        if pin is None:
+        try:
+            return self._read(name, pin) if pin else None
+        except OSError:
             return None
+
+    def _read(self, name: str, pin: Pin) -> Pack | None:
         pack = read_pack(pin, verify=self._verified.get(name) != _identity(pin))
         if pack is None:
             return None
@@ -37,7 +39,7 @@ class Workshop:
         """An entry with all that `old` has and the job's views too."""
         draft = self._cache.draft(".frames")
         with self._cache.writing(), draft.path.open("wb") as file:
-            table = run(job, _Draft(file, self._cache, self._closing))
+            table = run(job, _Draft(file, self._cache))
             if old is not None:
                 shift = file.tell()
                 file.writelines(chunks(old.pin.path, old.payload_size))
@@ -52,7 +54,7 @@ class Workshop:
         clip, draft = self._cache.draft(".mp4"), self._cache.draft(".clip")
         with self._cache.writing():
             with clip.path.open("wb") as file:
-                table = run(job, _Draft(file, self._cache, self._closing))
+                table = run(job, _Draft(file, self._cache))
                 file.truncate(table["size"])
             with draft.path.open("wb") as file:
                 file.writelines(map(b64encode, chunks(clip.path, table["size"])))
@@ -72,14 +74,12 @@ class Workshop:
 
 
 class _Draft:
-    """A job's output. It keeps a full disk from being blamed on the video, and ends the job on closing."""
+    """A job's output. It keeps a full disk from being blamed on the video."""
 
-    def __init__(self, file: IO[bytes], cache: Cache, closing: threading.Event) -> None:
-        self._file, self._cache, self._closing = file, cache, closing
+    def __init__(self, file: IO[bytes], cache: Cache) -> None:
+        self._file, self._cache = file, cache
 
     def write(self, data: bytes, /) -> int:
-        if self._closing.is_set():
-            raise Halted
         with self._cache.writing():
             return self._file.write(data)
 

@@ -36,6 +36,7 @@ async def test_missing_empty_and_foreign_files(tmp_path, refused, see, six_secon
     (tmp_path / "folder.mp4").mkdir()
     await refused(tmp_path / "gone.mp4", "no such file")
     await refused(tmp_path / "empty.mp4", "empty")
+    await refused((tmp_path / "empty.mp4").rename(tmp_path / "same-content.mp4"), "empty")
     await refused(tmp_path / "page.mp4", "not in a supported format")
     await refused(tmp_path / "folder.mp4", "folder with no images")
     assert len(await see(six_seconds)) == 4

@@ -133,6 +133,17 @@ async def test_frames_cut_by_an_edit_list_are_not_shown(six_seconds, tmp_path, l
     assert_fast_path_is_exact(source)
 
 
+async def test_times_that_ignore_the_reordering_of_frames(six_seconds, tmp_path, see):
+    def in_file_order(packets):
+        for number, packet in enumerate(packets):
+            packet.pts = packet.dts = round(Fraction(number, 10) / packet.time_base)
+            yield packet
+
+    source = remux(six_seconds, tmp_path / "a.mp4", in_file_order)
+    for number in (1, 2, 13, 40):
+        assert numbers_of(await see(source, number / 10, number / 10 + 0.5, fps=1)) == [number]
+
+
 async def test_a_recording_that_starts_in_mid_group(tmp_path, see):
     whole = Path(write_video(tmp_path / "whole.ts").path).read_bytes()
     (tmp_path / "a.ts").write_bytes(whole[len(whole) // 188 // 4 * 188 :])

@@ -72,6 +72,8 @@ def test_too_many_frames_are_refused():
         choose(1000, (None, None), FrameRule(count=10_001))
     with pytest.raises(VideoError, match="limit of 10,000"):
         frames_shape(info(1000), Clip(Source("a.mp4")), FrameRule(count=10_001))
+    with pytest.raises(VideoError, match="limit of 6 hours"):
+        video_shape(info(7 * 3600), Clip(Source("a.mp4")), VideoRule())
 
 
 @pytest.mark.parametrize(

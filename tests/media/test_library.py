@@ -160,10 +160,11 @@ async def test_the_least_recently_used_entries_make_room(tmp_path, visit, cache_
 
 async def test_the_cache_stays_bounded_during_a_run(tmp_path, open_library, cache_dir):
     async with open_library(limit_bytes=1) as library:
-        for source in distinct_videos(tmp_path, 4):
+        for source in distinct_videos(tmp_path, 4) * 2:
             async with library.frames(Clip(source), EACH_SECOND) as images:
                 assert len(numbers_of(images)) == 2
                 assert cache_usage(cache_dir)[0] <= 2
+    assert ["--cache-gb" in warning for warning in library.warnings] == [True]
     assert cache_usage(cache_dir) == (0, 0)
 
 
@@ -260,6 +261,24 @@ async def test_one_caller_giving_up_does_not_fail_the_others(six_seconds, librar
     tasks[0].cancel()
     assert [numbers_of(await task) for task in tasks[1:]] == [ALL_SIX] * 2
     assert library.decodes == 1
+
+
+async def test_closing_ends_a_pass_that_is_under_way(six_seconds, open_library, monkeypatch, cache_dir):
+    library, drawn, jpeg = open_library(), [], Canvas.jpeg
+
+    def stall(*given):
+        drawn.append(given[1].pts)
+        library._closing.wait(10)
+        return jpeg(*given)
+
+    monkeypatch.setattr(Canvas, "jpeg", stall)
+    async with library:
+        asking = asyncio.create_task(library.frames(Clip(six_seconds), FrameRule(count=60)).__aenter__())
+        while not drawn:  # noqa: ASYNC110
+            await asyncio.sleep(0.001)
+    await asyncio.wait([asking])
+    assert len(drawn) < 5
+    assert cache_usage(cache_dir) == (0, 0)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")

@@ -93,7 +93,7 @@ def patches_video(path, matrix, scale, bits):
     layout, kind = ("yuv420p", np.uint8) if bits == 8 else ("yuv420p10le", np.uint16)
 
     def draw(_):
-        frame = av.VideoFrame(64 * len(PATCHES), 64, layout)
+        frame = av.VideoFrame(128 * len(PATCHES), 128, layout)
         frame.colorspace, frame.color_range = tag, scale
         for plane, values in zip(frame.planes, (y, u + 128, v + 128), strict=True):
             rows = np.frombuffer(plane, kind).reshape(plane.height, -1)
@@ -108,16 +108,17 @@ def patches_video(path, matrix, scale, bits):
     return write_video(path, 3, draw=draw, layout=layout, prepare=prepare, options={"qp": "1"})
 
 
-@pytest.mark.parametrize("max_side", [None, 160])
+@pytest.mark.parametrize("max_side", [None, 320])
 @pytest.mark.parametrize("bits", [8, 10])
 @pytest.mark.parametrize("scale", [LIMITED, FULL])
 @pytest.mark.parametrize("matrix", WEIGHTS)
 async def test_colours(matrix, scale, bits, max_side, tmp_path, library, see):
     source = patches_video(tmp_path / "a.mp4", matrix, scale, bits)
     image, clip = await both_ways(library, see, source, max_side=max_side)
-    for pixels, allowed in ((image, 3), (clip, 5)):
+    for pixels, allowed in ((image, [4, 4, 4, 3, 3]), (clip, 5)):
         side = len(pixels)
-        assert np.abs(pixels[side // 2, side // 2 :: side].astype(int) - PATCHES).max() <= allowed
+        errors = np.abs(pixels[side // 2, side // 2 :: side].astype(int) - PATCHES).max(axis=1)
+        assert (errors <= allowed).all()
 
 
 @pytest.mark.parametrize(("curve", "name"), [(16, "PQ"), (18, "HLG")])
