@@ -152,6 +152,12 @@ def test_only_the_run_that_saw_the_present_video_gets_its_thumbnails(tmp_path, v
     assert [str(video) in report.images for video in videos] == [False, True]
 
 
+def test_imported_replies_are_shown_without_a_prompt_they_never_got(tmp_path):
+    asked = write_run(tmp_path / "asked", TEXT_QUESTIONS, always_right)
+    imported = write_run(tmp_path / "imported", TEXT_QUESTIONS, always_right, settings={"input": None})
+    assert [answer.get("prompt") for answer in Report([asked, imported]).answers()] == [0, None]
+
+
 def test_thumbnails_can_be_left_out(tmp_path, video_questions):
     report = Report([write_run(tmp_path / "run", video_questions, always_right)], thumbnails=False)
     assert not report.images

@@ -53,7 +53,9 @@ class QuestionData:
     def _rows(self, benchmark: Benchmark) -> Row:
         questions: dict[Hashable, Row] = {}
         for run in benchmark.runs:
-            prompts, digests = read_prompts(run.data.path), read_video_digests(run.data.path)
+            # Imported replies have no `input`, and did not answer our prompt.
+            prompts = read_prompts(run.data.path) if run.card["settings"].get("input") else {}
+            digests = read_video_digests(run.data.path)
             pass_mark = PassMark.parse(run.data.grading["pass_mark"])
             with RecordReader(run.data.path) as reader:
                 for result in run.data.results:
