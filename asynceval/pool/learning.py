@@ -9,13 +9,12 @@ from collections import deque
 from statistics import fmean, pstdev
 from typing import NamedTuple
 
+from asynceval.pool.pauses import STRAGGLERS, Pause
 from asynceval.pool.strays import SPRINT_SPEED, StrayTest
 
 FULL_SPAN = 55.0
 """Seconds over which a measurement covers a whole per-minute window."""
 SHORTEST_SPAN = 0.25
-STRAGGLERS = 4
-"""A spent token quota still lets the odd small request through, which does not end the pause."""
 PREMIUM = 1.02
 """A measurement takes in times at which the pace was below the limit."""
 CROWDED = 15
@@ -44,7 +43,7 @@ class LearntPace:
         self._rate: float | None = None
         self._accepted_at_pause = self._first_refusal = self._set_at = self._span = 0.0
         self._crowded = False
-        self._least_requests = 0.0
+        self._least_rate = 0.0
         self._strays = StrayTest()
 
     @property
@@ -68,35 +67,41 @@ class LearntPace:
         elif growth > FORGET_AT:
             self._start_afresh(None, now)
 
-    def rejected(self, tokens: float, now: float, resume: float, last_minute: tuple[int, float]) -> None:
+    def rejected(self, tokens: float, pause: Pause, last_minute: tuple[int, float]) -> None:
         """`last_minute` is the count of requests accepted in it, and the time of the first."""
         self._totals = (self._totals[REQUESTS] - 1, self._totals[TOKENS] - tokens)
-        if not self._strays.believes(now, resume):
+        if not self._strays.believes(pause):
             return
+        same_pause = self._mark(pause, last_minute[0])
+        self._set_at = self.due = pause.end
+        self._span = min(60.0, max(pause.end - self._first_refusal, SHORTEST_SPAN))
+        rates = self._measure(same_pause) if len(self._marks) > 1 else self._guess(pause.end, *last_minute)
+        self._unit = self._binding_unit() if rates[TOKENS] > 0 else REQUESTS
+        factor = max(DISCOUNT if self._crowded else PREMIUM, self._least_rate / rates[REQUESTS])
+        self._rate = rates[self._unit] * factor
+        self._strays.refused(rates[REQUESTS] * factor, pause)
+
+    def _mark(self, pause: Pause, last_minute: int) -> bool:
+        """Returns whether this only prolongs the last pause."""
         marks, accepted = self._marks, self._totals[REQUESTS]
         if not marks:
-            self._first_refusal = now
-        since_pause = now - marks[-1].time if marks else 0.0
-        gap = accepted - marks[-1].totals[REQUESTS] if marks else math.inf
-        if gap > 0:
+            self._first_refusal, self._crowded = pause.start, False
+        elif (gap := accepted - marks[-1].totals[REQUESTS]) > 0:
             self._crowded = gap < CROWDED
         same_pause = bool(marks) and accepted - self._accepted_at_pause < STRAGGLERS
         if same_pause:
             marks.pop()
         else:
             self._accepted_at_pause = accepted
-            # A long climb averages well below where it ended.
-            self._least_requests = 0.9 * last_minute[0] / 60 if since_pause > 2 * FULL_SPAN else 0.0
-        marks.append(Mark(resume, self._totals))
-        while len(marks) > 2 and resume - marks[1].time >= FULL_SPAN:
+            # A full bucket gives at most twice its rate in a minute. A long climb averages far below its end.
+            long_climb = marks and pause.start - marks[-1].time > 2 * FULL_SPAN
+            self._least_rate = (0.9 if long_climb else 0.5) * last_minute / 60
+        while marks and accepted <= marks[-1].totals[REQUESTS]:
+            marks.pop()
+        marks.append(Mark(pause.end, self._totals))
+        while len(marks) > 2 and pause.end - marks[1].time >= FULL_SPAN:
             marks.popleft()
-        self._set_at = self.due = resume
-        self._span = min(60.0, max(resume - self._first_refusal, SHORTEST_SPAN))
-        rates = self._measure(same_pause) if len(marks) > 1 else self._guess(resume, *last_minute)
-        self._unit = self._binding_unit() if rates[TOKENS] > 0 else REQUESTS
-        factor = max(DISCOUNT if self._crowded else PREMIUM, self._least_requests / rates[REQUESTS])
-        self._rate = rates[self._unit] * factor
-        self._strays.refused(rates[REQUESTS], now, resume, new_pause=since_pause > 0)
+        return same_pause
 
     def _start_afresh(self, rate: float | None, now: float) -> None:
         self._rate, self._unit, self._set_at, self._span = rate, REQUESTS, now, max(1.0, self._span / 12)

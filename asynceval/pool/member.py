@@ -98,15 +98,15 @@ class Member:
 
     def rate_limited(self, slot: Slot, failure: Failure, tries: Tries, now: float) -> None:
         self.health.passed_over(slot.serial)
-        refused_for = self.quota.rejected(slot.charge, believable_hint(failure), now)
-        if refused_for > self._model.patience:
+        pause = self.quota.rejected(slot.charge, believable_hint(failure), now)
+        if pause.end - pause.closed_since > self._model.patience:
             self._retire(
                 f"It stays rate-limited for longer than {duration(self._model.patience)}: {failure.message} "
                 "Check the account's limits, or raise `patience`."
             )
         # A request that is refused again lets others go first, in case it alone is the trouble.
-        tries.excuse(self.quota.resume_at - now + backoff(tries.excused) if tries.excused else 0)
-        tries.refusals += refused_for <= self.quota.resume_at - now
+        tries.excuse(pause.end - now + backoff(tries.excused) if tries.excused else 0)
+        tries.refusals += pause.closed_since == now
         if tries.refusals > RATE_LIMITS_PER_QUESTION:
             tries.strike(failure)
 

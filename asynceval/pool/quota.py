@@ -1,14 +1,14 @@
 """When the next request fits an account's per-minute quota. Pure: every method takes the time."""
 
 import math
-import random
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
 from asynceval.core.settings import Endpoint
-from asynceval.pool.learning import STRAGGLERS, LearntPace
+from asynceval.pool.learning import LearntPace
+from asynceval.pool.pauses import Pause, Pauses
 from asynceval.providers.base import Dimension, QuotaReading
 
 Cost = tuple[float, float, float]
@@ -23,9 +23,6 @@ CATCH_UP = (0.1, 1.0, 1.0)
 """Seconds of unused pace that may be made up for."""
 UNLIMITED_LOG = 2048
 """Until a limit is known, only this many charges are kept, in case headers or a 429 reveal one."""
-FIRST_BLIND_PAUSE = (0.25, 2.0)
-"""Bounds on the pause after a 429 that gives no hint. It doubles while 429s go on."""
-LONGEST_BLIND_PAUSE = 12.0
 
 
 @dataclass(slots=True)
@@ -45,17 +42,13 @@ class Quota:
     def __init__(self) -> None:
         self.limits: dict[int, float] = {}
         """By index into DIMENSIONS: the lower of what was given and what headers report."""
-        self.resume_at = -math.inf
         self._given = [math.inf] * 3
         self._reported = [math.inf] * 3
         self._log: deque[Charge] = deque()
         self._used = [0.0] * 3
         self._due = [-math.inf] * 3
         self._learnt = LearntPace()
-        self._paused_at = -math.inf
-        self._accepted_since_pause = 0
-        self._blind_pause = 0.0
-        self._limited_since = 0.0
+        self._pauses = Pauses()
 
     @property
     def rpm(self) -> float | None:
@@ -83,7 +76,7 @@ class Quota:
 
     def delay(self, cost: Cost, now: float) -> float:
         """Seconds until a request of this cost may go; zero or less means now."""
-        ready = max(self.resume_at, self._learnt.due)
+        ready = max(self._pauses.end, self._learnt.due)
         for index, limit in self.limits.items():
             ready = max(ready, self._due[index], self._room_at(index, cost[index], limit * FILL[index]))
         return ready - now
@@ -114,7 +107,7 @@ class Quota:
                 index, cost[index]
             )
         self._learnt.sent(cost[1], now)
-        self._accepted_since_pause += 1
+        self._pauses.sent()
         return charge
 
     def settle(self, charge: Charge, cost: Cost) -> None:
@@ -126,29 +119,17 @@ class Quota:
             self._due[index] += self._seconds(index, cost[index] - charge.cost[index])
         charge.cost = cost
 
-    def rejected(self, charge: Charge, hint: float | None, now: float) -> float:
-        """Pause after a 429. Returns for how long nothing will have been accepted when the pause ends."""
+    def rejected(self, charge: Charge, hint: float | None, now: float) -> Pause:
+        """Pause after a 429, and learn from it."""
         tokens = charge.cost[1]
         charge.rejected = True
         self.settle(charge, (1, 0, 0))
         times = [each.time for each in self._log if not each.rejected and each.time > now - WINDOW]
-        last_minute = len(times), times[0] if times else now
-        # Slow replies may be yet to come, so a request that has not been refused counts as accepted.
-        if charge.time > self._paused_at:
-            self._accepted_since_pause -= 1
-            idle = charge.time > self.resume_at + WINDOW
-            if self._accepted_since_pause > 0 or idle:
-                self._limited_since = now
-            if self._accepted_since_pause >= STRAGGLERS or idle:
-                two_requests = 2 * (now - last_minute[1]) / max(1, len(times)) if self._learnt.trusted else 0
-                self._blind_pause = min(max(two_requests, FIRST_BLIND_PAUSE[0]), FIRST_BLIND_PAUSE[1])
-            elif self._accepted_since_pause <= 0:
-                self._blind_pause = min(2 * self._blind_pause, LONGEST_BLIND_PAUSE)
-            self._paused_at, self._accepted_since_pause = now, 0
-        pause = self._blind_pause if hint is None else max(hint, self._blind_pause / 16)
-        self.resume_at = max(self.resume_at, now + pause + random.uniform(0.005, 0.03))
-        self._learnt.rejected(tokens, now, self.resume_at, last_minute)
-        return self.resume_at - self._limited_since
+        first = times[0] if times else now
+        spacing = (now - first) / len(times) if times and self._learnt.trusted else 0
+        pause = self._pauses.refused(charge.time, hint, spacing, now)
+        self._learnt.rejected(tokens, pause, (len(times), first))
+        return pause
 
     def _seconds(self, index: int, amount: float) -> float:
         return 60 * amount / (self.limits[index] * PACE[index])

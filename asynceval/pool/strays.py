@@ -7,14 +7,17 @@ one now and then, starts a sprint. A quota holds the sprint to the rate already 
 import math
 from dataclasses import dataclass
 
+from asynceval.pool.pauses import Pause
+
 SPRINT_SPEED = 6.0
 BAR = 1.3
 """A sprint's lead is counted over a client this much faster than the measured rate."""
 WINNING_LEAD, LOSING_LEAD = 12, -3
 MOST_PAUSES = 12
-PAUSES_BETWEEN_SPRINTS = 10
-LONG_PAUSE = 4.0
-"""Only a real quota closes for this many seconds."""
+PAUSES_BETWEEN_SPRINTS = (8, 16, 24)
+"""After one lost sprint, two, and more: each costs a few 429s."""
+SLIDE = 0.6
+"""A rate that has fallen to this share since the last sprint calls for another at once."""
 DISBELIEF_SECONDS = 120.0
 CONVINCING_SHARE = 0.6
 
@@ -33,9 +36,9 @@ class Sprint:
 class StrayTest:
     def __init__(self) -> None:
         self.sprint: Sprint | None = None
-        self._pauses_until_sprint = 0
+        self._pauses_until_sprint = self._lost = 0
         self._disbelieve_until = -math.inf
-        self._refused_share = 0.0
+        self._refused_share = self._last_rate = 0.0
 
     def sent(self, now: float) -> bool:
         """Whether this request wins a sprint."""
@@ -49,26 +52,32 @@ class StrayTest:
         self._disbelieve_until = now + DISBELIEF_SECONDS
         return True
 
-    def believes(self, now: float, resume: float) -> bool:
+    def believes(self, pause: Pause) -> bool:
         """Whether to take this 429 for a quota's."""
         self._refused_share += 0.05
-        if resume - now > LONG_PAUSE or self._refused_share > CONVINCING_SHARE:
+        if pause.long or self._refused_share > CONVINCING_SHARE:
             self._disbelieve_until = -math.inf
-        return now > self._disbelieve_until
+        return pause.start > self._disbelieve_until
 
-    def refused(self, rate: float, now: float, resume: float, *, new_pause: bool) -> None:
-        self._pauses_until_sprint -= new_pause
-        if sprint := self.sprint:
+    def refused(self, rate: float, pause: Pause) -> None:
+        self._pauses_until_sprint -= pause.new
+        if pause.long:
+            self._lose()
+            self._last_rate = rate
+        elif sprint := self.sprint:
             sprint.accepted -= 1
-            sprint.pauses += new_pause
-            if sprint.pauses > MOST_PAUSES or (sprint.pauses and sprint.lead(now) < LOSING_LEAD):
-                self.sprint = None
-        elif self._pauses_until_sprint <= 0:
-            self.sprint = Sprint(rate, now)
-        if sprint or resume - now > LONG_PAUSE:
-            self._pauses_until_sprint = PAUSES_BETWEEN_SPRINTS
-        if resume - now > LONG_PAUSE:
-            self.sprint = None
+            sprint.pauses += pause.new
+            if sprint.pauses > MOST_PAUSES or (sprint.pauses and sprint.lead(pause.start) < LOSING_LEAD):
+                self._lose()
+        elif self._pauses_until_sprint <= 0 or (
+            pause.closed_since == pause.start and rate < SLIDE * self._last_rate
+        ):
+            self.sprint, self._last_rate = Sprint(rate, pause.start), rate
 
     def reset(self) -> None:
-        self.sprint, self._pauses_until_sprint = None, 0
+        self.sprint, self._pauses_until_sprint, self._lost = None, 0, 0
+
+    def _lose(self) -> None:
+        self._pauses_until_sprint = PAUSES_BETWEEN_SPRINTS[self._lost]
+        self._lost = min(self._lost + bool(self.sprint), len(PAUSES_BETWEEN_SPRINTS) - 1)
+        self.sprint = None
