@@ -68,7 +68,7 @@ def sweep(counts: str, as_json: bool, **flags: Any) -> None:
     _experiment(config, variations, lambda runs: [score_run(run) for run in runs], sweep_view, as_json)
 
 
-@command(options.CONFIG + options.JSON + options.PROMPTS + options.JUDGE + options.LIMIT)
+@command(options.CONFIG + options.JSON + options.PROMPTS + options.JUDGE + options.LIMIT + options.CACHE_DIR)
 @click.argument("folder", metavar="RUN", type=options.PATH)
 def audit(folder: Path, as_json: bool, **flags: Any) -> None:
     """Compare a run's verdicts with those of a second judge or prompt.

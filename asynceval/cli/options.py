@@ -65,10 +65,17 @@ def _list(_: click.Context, __: click.Parameter, text: str | None) -> list[str] 
     return None if text is None else commas(text)
 
 
-def _section(title: str, *rows: tuple[str, Any, str | None, str]) -> Options:
+def _section(title: str, *rows: tuple[Any, ...], hidden: bool = False) -> Options:
     """A row is the flag (and its setting, if named otherwise), its type or attributes, metavar and help."""
     return [
-        Flag(flag, title, metavar=metavar, help=about, **(kind if isinstance(kind, dict) else {"type": kind}))
+        Flag(
+            flag,
+            title,
+            metavar=metavar,
+            help=about,
+            hidden=hidden,
+            **(kind if isinstance(kind, dict) else {"type": kind}),
+        )
         for flag, kind, metavar, about in rows
     ]
 
@@ -170,25 +177,27 @@ MODEL = _section(
     ("--model", {"multiple": True}, "PROVIDER/NAME", "The model. Repeat it to run several together."),
     *_PARTY,
 )
-JUDGE = _section(
+_GRADING = _section(
     "Grading",
     ("--judge", str, "PROVIDER/NAME", "The judge. Each model flag has a twin, such as --judge-base-url."),
-    ("--extraction", click.Choice(["auto", "rules", "judge"]), None, "Who reads the chosen letter. Default: "
-     "the rules, then the judge."),
-    ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3', ..."),
-) + _section(
-    "Grading",
-    *(
-        (
-            flag.replace("--", "--judge-").replace(" ", " judge_"),
-            (kind if isinstance(kind, dict) else {"type": kind}) | {"hidden": True},
-            metavar,
-            about,
-        )
-        for flag, kind, metavar, about in _PARTY
+    (
+        "--extraction",
+        click.Choice(["auto", "rules", "judge"]),
+        None,
+        "Who reads the chosen letter. Default: the rules, then the judge.",
     ),
-)  # fmt: skip
-RUN = TASK + CONFIG + OUT + JSON + DATA + PROMPTS + MODEL + JUDGE + LIMIT + SUBSET + VIEWING + DECODING
+    ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3', ..."),
+)
+
+
+def _judge_twins(*, hidden: bool) -> Options:
+    twins = ((flag.replace("--", "--judge-").replace(" ", " judge_"), *rest) for flag, *rest in _PARTY)
+    return _section("Judge", *twins, hidden=hidden)
+
+
+JUDGE = _GRADING + _judge_twins(hidden=False)
+RUN = TASK + CONFIG + OUT + JSON + DATA + PROMPTS + MODEL + _GRADING + _judge_twins(hidden=True)
+RUN += LIMIT + SUBSET + VIEWING + DECODING
 
 
 def command(params: Options, name: str | None = None) -> Callable[[Callable[..., None]], click.Command]:

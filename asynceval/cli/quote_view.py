@@ -75,6 +75,12 @@ def _summary(quote: Quote) -> Iterator[tuple[str, str]]:
 def _notes(quote: Quote) -> Iterator[str]:
     parties = [party for run in quote["runs"] for party in run["parties"] if party["requests"]]
     yield from quote["notes"]
+    if quote["budget"] is not None and quote["largest_unit_usd"] > quote["budget"] / 5:
+        yield (
+            f"A budget reserves the worst case first, up to {dollars(quote['largest_unit_usd'])} for one "
+            "question or group, so about that much stays unspent. To shrink it, lower --max-output-tokens "
+            "or, if the model's image cost is not known, give --provider-option tokens_per_image=N."
+        )
     if any(not party["from_usage"] for party in parties):
         yield (
             f"Output is guessed at {OUTPUT_TOKENS['model']} tokens a reply and {OUTPUT_TOKENS['judge']} a "

@@ -50,7 +50,7 @@ def plan(as_json: bool, probe: bool, **flags: Any) -> None:
 @command(
     options.arguments("task")
     + options.CONFIG + options.OUT + options.JSON + options.DATA + options.PROMPTS
-    + options.JUDGE + options.LIMIT + options.SUBSET,
+    + options.JUDGE + options.LIMIT + options.SUBSET + options.CACHE_DIR,
     "import",
 )  # fmt: skip
 @click.argument("replies", type=options.PATH)
@@ -71,11 +71,12 @@ def import_replies(
     """
     import asyncio
 
+    from asynceval.cli.output import notify
     from asynceval.cli.supervision import supervise
-    from asynceval.engine.regrade import grade_replies
-    from asynceval.tasks.predictions import read_predictions
+    from asynceval.engine.regrade import grade_replies, read_replies
 
-    config, texts = settings(flags), read_predictions(replies, id_column, reply_column)
+    config = settings(flags)
+    texts = read_replies(replies, (id_column, reply_column), config, notify)
     graded, interrupted = asyncio.run(
         supervise(lambda runner: grade_replies(texts, name or replies.stem, config, runner))
     )

@@ -15,7 +15,8 @@ from asynceval.core.text import counted
 from asynceval.engine.exchange import Exchange, settle
 from asynceval.engine.party import Party
 from asynceval.pool import Pool
-from asynceval.providers.base import Body, ProviderError
+from asynceval.providers.base import WHOLE_BATCH, Body, ProviderError
+from asynceval.providers.bodies import body_size
 from asynceval.store.writing import RunFolder
 
 GATHER_SECONDS = 0.25
@@ -59,7 +60,7 @@ class Batcher:
     async def ask(self, request: Request, attempts: Exchange, priority: int = 0) -> Reply | Failure:
         if problem := self._party.provider.check(request):
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=problem)
-        size = _size(self._api.entry(_custom_id(_new_tag(), 10**12), request))
+        size = body_size(self._api.entry(_custom_id(_new_tag(), 10**12), request))
         if size > self._api.max_bytes:
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message="too large for a batch")
         for _ in range(self._party.model.max_attempts):
@@ -165,7 +166,8 @@ class Batcher:
             raise RunStopped(
                 f"A batch at {self._party.model.name} cannot be reached: {error}. Run again to collect it."
             ) from None
-        return [self._redacted(found.get(custom_id, _NOT_SERVED)) for custom_id in ids]
+        otherwise = found.get(WHOLE_BATCH, _NOT_SERVED)
+        return [self._redacted(found.get(custom_id, otherwise)) for custom_id in ids]
 
     async def _find_lost(self, tag: str, ids: list[str], since: float) -> Mapping[str, Reply | Failure]:
         """The submission was cut off before its id was journalled, so it may or may not exist."""
@@ -205,10 +207,6 @@ def _new_tag() -> str:
 
 def _custom_id(tag: str, attempt: int) -> str:
     return f"{tag}-{attempt}"
-
-
-def _size(body: Body) -> int:
-    return sum(len(piece) if isinstance(piece, bytes) else piece.size for piece in body)
 
 
 def _age(attempt: AttemptRecord) -> float:

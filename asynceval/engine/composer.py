@@ -107,8 +107,8 @@ class Composer:
         if limits.images and count > limits.images:
             raise UsageError(
                 f"Question {question.id} needs {count} frames, and {name} takes {limits.images} images in a "
-                "request. Add --thin-frames to send as many as fit, evenly over each clip (the results record "
-                "it), or --max-images if your limit is higher."
+                "request. Add --thin-frames to send as many as fit, evenly over each clip (the results say "
+                "so), or --max-images if your limit is higher."
             )
         if limits.image_side and side > limits.image_side:
             raise UsageError(

@@ -12,7 +12,7 @@ from asynceval.providers import load_provider
 from asynceval.providers.base import Provider
 from asynceval.providers.pricing import Tariff, find_tariff
 
-_SHAPES_REQUESTS = ("temperature", "top_p", "reasoning_effort", "system", "extra_body", "provider_options")
+_SHAPES_REQUESTS = ("temperature", "top_p", "reasoning_effort", "system", "extra_body")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Party:
     def request_settings(self) -> dict[str, Any]:
         """The output cap is not among them: a reply that ended by itself stands under any higher cap."""
         given = {name: getattr(self.model, name) for name in _SHAPES_REQUESTS}
+        given["provider_options"] = self.provider.request_options
         return {name: value for name, value in given.items() if value not in (None, {})}
 
     @property

@@ -60,6 +60,8 @@ class Quote(TypedDict):
     budget: float | None
     affordable: int | None
     """The selected questions that the budget is expected to cover, those already answered included."""
+    largest_unit_usd: float
+    """The worst case of the dearest question or group. A budget must have room for it to admit it."""
     batch_rounds: int | None
     margin_full_benchmark: float | None
     margin_new_videos: float | None
@@ -91,6 +93,7 @@ async def quote(study: Study) -> Quote:
         "usd": _dollars([call for calls in by_unit for call in calls]),
         "budget": config.budget,
         "affordable": None if config.budget is None else len(questions),
+        "largest_unit_usd": max(sum(call.worst or 0 for call in calls) for calls in by_unit),
         "batch_rounds": rounds if config.batch else None,
         "margin_full_benchmark": margins[0] if margins else None,
         "margin_new_videos": margins[1] if margins else None,

@@ -1,7 +1,7 @@
 """Grading without asking a model: a second judge on a stored run, or replies that were made elsewhere."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -24,6 +24,7 @@ from asynceval.store import read_records, read_run
 from asynceval.store.questions import from_row, read_rows
 from asynceval.store.writing import open_folder
 from asynceval.tasks import load_task
+from asynceval.tasks.predictions import read_predictions
 
 
 async def second_opinion(stored: RunResults, config: Config, runner: Runner) -> tuple[RunResults, RunResults]:
@@ -33,9 +34,8 @@ async def second_opinion(stored: RunResults, config: Config, runner: Runner) -> 
     path = stored.path
     task = load_task(config.task, config.task_options, config.templates)
     questions = [result.question for result in stored.results if result.trial == 0]
-    units = [list(unit) for _, unit in groupby(questions, key=lambda question: question.unit)]
-    if config.sample:
-        units = first_questions(units, config.sample)
+    in_order = [list(unit) for _, unit in groupby(questions, key=lambda question: question.unit)]
+    units = first_questions(in_order, config.sample)
     judging = Judging.arrange(task, config, questions)
     assert judging.judge
     base_urls(judging.judge)
@@ -58,6 +58,17 @@ async def second_opinion(stored: RunResults, config: Config, runner: Runner) -> 
         for results in (read_run(path), read_run(path, judging.grading))
     )
     return first, replace(second, stop=stop)
+
+
+def read_replies(
+    path: Path, columns: tuple[str | None, str | None], config: Config, notify: Callable[[str], None]
+) -> dict[str, str]:
+    """`columns` are those of the id and the reply, where the user named them."""
+    options, notes = load_task(config.task, config.task_options).options, list[str]()
+    replies = read_predictions(path, *columns, encoding=options.encoding, sheet=options.sheet, notes=notes)
+    for note in notes:
+        notify(note)
+    return replies
 
 
 async def grade_replies(replies: Mapping[str, str], name: str, config: Config, runner: Runner) -> RunResults:

@@ -11,6 +11,7 @@ from asynceval.core.records import DatasetEntry, Population
 from asynceval.core.settings import Config
 from asynceval.engine.order import filter_questions, first_questions, sample_order
 from asynceval.tasks.base import Dataset, Task
+from asynceval.tasks.tables.header import column_name
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def select(task: Task, config: Config, notify: Callable[[str], None], *, videos:
         return _draw(task, config, config.data, config.revision)
     from asynceval.tasks.download import Download
 
-    download = Download(task, config.revision, notify)
+    download = Download(task, config.revision, notify, config.cache_dir)
     folder = download.questions()
     selection = _draw(task, config, folder, download.revision)
     if not videos:
@@ -46,10 +47,17 @@ def select(task: Task, config: Config, notify: Callable[[str], None], *, videos:
 
 def _draw(task: Task, config: Config, data: Path, revision: str | None) -> Selection:
     dataset = task.load(data)
-    questions = filter_questions(dataset.questions, config.where, config.ids)
+    tags = {tag for question in dataset.questions for tag in question.tags or ()}
+
+    def column(written: str) -> str:
+        """A header as the user's file spells it names the same column."""
+        return written if written in tags else column_name(written)
+
+    where = {column(name): values for name, values in config.where.items()}
+    questions = filter_questions(dataset.questions, where, config.ids)
     if not questions:
         raise UsageError(f"No question in {data} is left to ask. Check --data, --where and --ids.")
-    strata = task.strata if config.stratify is None else config.stratify
+    strata = task.strata if config.stratify is None else [column(name) for name in config.stratify]
     units = sample_order(questions, strata, config.seed)
     fingerprint = digest(
         sorted(
@@ -60,6 +68,6 @@ def _draw(task: Task, config: Config, data: Path, revision: str | None) -> Selec
     return Selection(
         dataset,
         {"path": str(data.resolve()), "fingerprint": fingerprint, "revision": revision},
-        units if config.sample is None else first_questions(units, config.sample),
+        first_questions(units, config.sample),
         {"questions": len(questions), "units": len(units), "strata": list(strata)},
     )
