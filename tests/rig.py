@@ -6,7 +6,9 @@ import json
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from click.testing import CliRunner
 
+from asynceval.cli import asynceval
 from asynceval.engine.configuration import build_config
 from asynceval.engine.evaluate import evaluate
 from asynceval.engine.runner import Runner
@@ -106,3 +108,10 @@ async def until(condition):
     async with asyncio.timeout(30):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.005)
+
+
+def command(*arguments, status=0):
+    """Runs `asynceval` in this process. Any exception that would print a traceback fails the test."""
+    result = CliRunner().invoke(asynceval, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result

@@ -1,0 +1,164 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from asynceval.cli import asynceval, options
+from asynceval.core.settings import Config, Model
+from tests.rig import command, write_questions
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+
+
+@pytest.fixture
+def model(simulator_url):
+    return ["--model", "openai-compatible/simulated-perfect", "--base-url", f"{simulator_url}/v1"]
+
+
+@pytest.fixture
+def judge(simulator_url):
+    return ["--judge", "openai-compatible/simulated-judge", "--judge-base-url", f"{simulator_url}/v1"]
+
+
+@pytest.fixture
+def custom(tmp_path, model):
+    return ["custom", "--data", write_questions(tmp_path / "q.jsonl", 6), *model]
+
+
+@pytest.mark.parametrize("name", asynceval.commands)
+def test_every_command_has_help(name):
+    assert f"asynceval {name}" in command(name, "--help").output
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, asynceval.cli; print(*sys.modules)"
+    modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not {"aiohttp", "av", "numpy", "pydantic", "rich", "pyarrow"} & set(modules.split())
+
+
+def test_flags_and_settings_match():
+    of_model = set(Model.model_fields) - {"name", "endpoints", "account"}
+    settings = set(Config.model_fields) - {"models"} | of_model | {f"judge_{name}" for name in of_model}
+    assert {flag.name for flag in options.RUN} == settings | {"model", "config", "as_json"}
+
+
+def test_json_has_the_promised_fields_and_score_prints_the_same(demo_data, model, judge):
+    ran = command("run", "video-tt", "--data", demo_data["video-tt"], *model, *judge, "--sample", 4, "--json")
+    card = json.loads(ran.stdout)
+    assert card == json.loads(command("score", card["path"], "--json").stdout)
+    assert (card["complete"], card["cost_usd"]) == (True, 0)
+    assert (
+        card["counts"].items()
+        >= {"selected": 5, "scored": 5, "correct": 5, "failed": 0, "unjudged": 0}.items()
+    )
+    for metric in ("accuracy", "robustness"):
+        assert (
+            card["metrics"][metric]["low"]
+            < card["metrics"][metric]["value"]
+            == card["metrics"][metric]["high"]
+        )
+    strict = json.loads(command("score", card["path"], "--json", "--pass-mark", ">5").stdout)
+    assert strict["counts"]["correct"] == 1
+
+
+def test_a_budget_stop_exits_3_and_says_how_to_go_on(custom):
+    stopped = command("run", *custom, "--price", "1,4", "--budget", 0, status=3)
+    assert "Raise --budget" in stopped.stderr
+    command("run", *custom, "--price", "1,4", "--budget", 1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--sample", "0"], "greater than 0"),
+        (["--budget", "nan"], "finite"),
+        (["--price", "3"], "IN,OUT"),
+        (["--pass-mark", "high"], "from 0 to 5"),
+        (["--where", "topic"], "COLUMN=A,B"),
+        (["--where", "topic=x"], "topic"),
+        (["--ids", "q1,nope"], "nope"),
+        (["--stratify", "nope"], "nope"),
+        (["--extra-body", "[1]"], "JSON object"),
+        (["--judge-rpm", "5"], "no judge"),
+        (["--judge", "openai/j"], "OPENAI_API_KEY"),
+        (["--judge", "opnai/j"], "Did you mean 'openai'?"),
+        (["--template", "choice=missing.txt"], "missing.txt"),
+        (["--config", "missing.toml"], "missing.toml"),
+        (["--data", "missing.csv"], "missing.csv"),
+        (["--input", "video", "--frames", "8"], "--input frames"),
+        (["--out", "q.jsonl"], "Cannot write"),
+    ],
+)
+def test_bad_input_exits_2_and_makes_no_folder(custom, arguments, message):
+    assert message in command("run", *custom, *arguments, status=2).stderr
+    assert not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize("name", ["score", "compare", "report", "audit"])
+def test_a_folder_that_is_no_run_is_named(name):
+    assert "nowhere is not a run folder" in command(name, "nowhere", status=2).stderr
+
+
+def test_a_filter_takes_a_column_as_the_file_spells_it(tmp_path, model):
+    data = write_questions(tmp_path / "q.jsonl", 6, **{"Scene Type": lambda i: "ab"[i % 2]})
+    flags = ["--where", "Scene Type=a", "--stratify", "Scene Type", "--json"]
+    assert (
+        json.loads(command("run", "custom", "--data", data, *model, *flags).stdout)["counts"]["selected"] == 3
+    )
+
+
+def test_a_newer_format_asks_for_an_upgrade(custom):
+    command("run", *custom, "--out", "run")
+    manifest = Path("run/run.json")
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    assert "Upgrade" in command("score", "run", status=2).stderr
+
+
+def test_keys_come_from_a_dot_env_file(custom, simulator_url, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "")  # So that what the file sets is undone afterwards.
+    monkeypatch.delenv("OPENAI_API_KEY")
+    Path(".env").write_text("OPENAI_API_KEY=secret-0123456789\r\n", encoding="utf-8-sig")
+    command("run", *custom[:3], "--model", "openai/m", "--base-url", f"{simulator_url}/v1")
+
+
+def test_a_datasets_text_cannot_drive_the_terminal(tmp_path, model):
+    nasty = "[bold]\x1b[2J\x1b]0;title\x07"
+    data = write_questions(
+        tmp_path / "q.jsonl", 2, id=lambda i: f"{nasty}{i}", video=f"{nasty}.mp4", topic=nasty
+    )
+    for arguments, status in ((["run"], 3), (["plan"], 0)):
+        output = command(*arguments, "custom", "--data", data, *model, status=status).output
+        assert "\x1b" not in output
+        assert "[bold]" in output
+
+
+def test_frames_writes_what_the_model_would_see_and_cache_clears_it(demo_data):
+    shown = command("frames", "gameplayqa", "m000-0", "--data", demo_data["gameplayqa"], "--frames", 2).stdout
+    files = sorted(Path("frames/m000-0").iterdir())
+    assert [file.read_bytes()[:2] for file in files] == [b"\xff\xd8"] * 6
+    assert shown.index("Video 1") < shown.index("at 2.000 s") < shown.index("Video 3")
+    assert " 3 entries" in command("cache").stdout
+    assert " 0 entries" in command("cache", "clear").stdout
+
+
+@pytest.mark.parametrize(("task", "count"), [("video-tt", 50), ("gameplayqa", 66)])
+def test_real_folders_are_quoted(real_data, model, judge, task, count):
+    quote = json.loads(command("plan", task, "--data", real_data / task, *model, *judge, "--json").stdout)
+    assert (quote["runs"][0]["parties"][0]["requests"], quote["runs"][0]["unreadable"]) == (count, {})
+
+
+def test_the_demo_shows_that_the_simulated_model_reads_pixels():
+    assert "SIMULATED" in command("demo").stdout
+    cards = json.loads(command("score", "asynceval-demo/gameplayqa", "--json").stdout)
+    baseline, blind, _, shuffled = (
+        {row["name"]: row["value"] for table in card["breakdowns"] for row in table["rows"]}
+        | {"all": card["metrics"]["accuracy"]["value"]}
+        for card in cards
+    )
+    assert baseline["all"] > 90
+    assert blind["all"] < 40
+    assert shuffled["Ordering"] < 50 < baseline["Ordering"]
+    assert shuffled["Object Recognition"] > 80
+    assert Path("asynceval-demo/report.html").stat().st_size > 100_000
