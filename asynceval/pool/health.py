@@ -54,6 +54,11 @@ class Health:
         """Whether anything has failed that was sent after the last request to be answered."""
         return bool(self._failed)
 
+    @property
+    def never_worked(self) -> bool:
+        """False while one of the first requests is in flight, since replies are slower than errors."""
+        return not self.served and all(serial in self._failed for serial in range(1, self._down_at))
+
     def sent(self, now: float) -> int:
         """Returns the attempt's serial number."""
         self._serial += 1
@@ -112,7 +117,7 @@ class Health:
     def _deadline(self) -> float:
         if self.down_since is None:
             return math.inf
-        return self.down_since + (self._patience if self.served else min(self._patience, FIRST_PATIENCE))
+        return self.down_since + min(self._patience, FIRST_PATIENCE if self.never_worked else math.inf)
 
     def _schedule_probe(self, now: float) -> None:
         self._probes += 1

@@ -149,7 +149,7 @@ class Member:
         if not self.health.out_of_patience(now):
             if not was_down and self.health.served:
                 self._notify(f"{self.name} seems down; probing for up to {patience}. {failure.message}")
-        elif self.health.served:
+        elif not self.health.never_worked:
             self._retire(
                 f"It has been down for {patience}: {failure.message} Try later, or raise `patience`."
             )

@@ -156,6 +156,13 @@ async def test_a_run_that_cannot_work_stops_within_seconds(fault, named, concurr
 
 
 @virtual
+async def test_early_errors_do_not_stop_a_run_whose_first_reply_is_slow():
+    host = Host(lambda prompt, _: prompt != "0" and now() < 15 and error(503), latency=20)
+    async with host.pool() as pool:
+        assert not failures(await ask_all(pool, 30))
+
+
+@virtual
 async def test_quick_refusals_of_some_questions_do_not_stop_a_slow_run():
     host = Host(lambda prompt, _: int(prompt) % 8 > 0 and error(400), latency=20)
     async with host.pool() as pool:
