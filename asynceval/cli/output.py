@@ -1,7 +1,9 @@
 """Results go to standard output, and everything else to standard error."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import NoReturn, TypeVar
 
@@ -17,9 +19,24 @@ from asynceval.core.text import counted, printable
 T = TypeVar("T")
 
 
+class _Messages(Console):
+    """Falls silent if its pipe, terminal or disk fails. Paid replies must not be lost over a message."""
+
+    def _write_buffer(self) -> None:
+        try:
+            super()._write_buffer()
+        except OSError:
+            self.on_broken_pipe()
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        with suppress(OSError):  # Or Python would report the failed flush as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+
+
 @cache
 def messages() -> Console:
-    return Console(stderr=True, highlight=False)
+    return _Messages(stderr=True, highlight=False)
 
 
 def notify(message: str) -> None:

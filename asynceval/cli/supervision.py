@@ -40,6 +40,8 @@ async def supervise(job: Callable[[Runner], Awaitable[T]]) -> tuple[T, bool]:
     progress = asyncio.create_task(display(lambda: runner.progress))
 
     def stop(number: int) -> None:
+        if runner.interrupted and number == getattr(signal, "SIGHUP", None):
+            return  # A closing terminal sends it twice.
         if runner.interrupted or not runner.started:
             work.cancel()
             return
@@ -68,7 +70,11 @@ def _signals(handler: Callable[[int], None]) -> Iterator[None]:
     def on_signal(number: int, _: Any) -> None:
         loop.call_soon_threadsafe(handler, number)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # Not under nohup.
+        numbers.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
     before = {number: signal.signal(number, on_signal) for number in numbers}
     try:
         yield

@@ -159,6 +159,14 @@ class AuditRecord(TypedDict):
     grading: Grading
 
 
+class WarningRecord(TypedDict):
+    """Something about a video that bears on the score, such as HDR colours."""
+
+    type: Literal["warning"]
+    time: float
+    message: str
+
+
 class StopRecord(TypedDict):
     type: Literal["stop"]
     time: float
@@ -176,5 +184,6 @@ Record = (
     | FailureRecord
     | BatchRecord
     | AuditRecord
+    | WarningRecord
     | StopRecord
 )

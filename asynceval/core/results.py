@@ -105,4 +105,4 @@ class RunResults:
     served_by: dict[str, int]
     """The models that replies name, with counts."""
     warnings: list[str]
-    """Damage found while reading the folder."""
+    """About the videos, and about damage found while reading the folder."""

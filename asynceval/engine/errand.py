@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol
 
-from asynceval.core.errors import Halted, VideoError
+from asynceval.core.errors import Halted, RunStopped, VideoError
 from asynceval.core.question import Question
 from asynceval.core.records import NO_CHOICE, RULES
 from asynceval.core.reply import Cause, Failure, Reply
@@ -146,6 +146,13 @@ class Errand:
         self.exchange = exchange
         try:
             result = await dispatcher.ask(request, exchange, self._order)
+        except RunStopped as error:
+            message = exchange.party.with_flags(str(error))
+            if exchange.party.role == "judge":
+                message = (
+                    f"The judge stopped. The replies are kept, and are judged on the next run. {message}"
+                )
+            raise RunStopped(message) from None
         except OutOfBudget:
             if exchange.failure:
                 cap = dollars(self._desk.budget.cap)
@@ -153,7 +160,7 @@ class Errand:
             raise
         if isinstance(result, Reply):
             return result
-        exchange.give_up(result.cause, result.message)
+        exchange.give_up(result.cause, exchange.party.with_flags(result.message))
         return None
 
     async def _grade(self, text: str | None) -> None:

@@ -1,5 +1,6 @@
 """Carries out a study: opens its folders, keys its questions, and hands the runs to the runner."""
 
+import asyncio
 from contextlib import AsyncExitStack
 
 from asynceval.core.paths import cache_root
@@ -14,6 +15,8 @@ from asynceval.media import MediaLibrary
 from asynceval.store.manifest import add_to_experiment
 from asynceval.store.reading import collector_paused
 from asynceval.store.writing import open_folder, writable
+
+_HASHING = "Reading the videos to fingerprint them. This happens once for each file."
 
 
 def media_library(config: Config) -> MediaLibrary:
@@ -32,7 +35,11 @@ async def evaluate(study: Study, runner: Runner, *, limit: int | None = None) ->
         folders = [stack.enter_context(open_folder(spec.path)) for spec in study.specs]
         digests: dict[Source, str] = {}
         if not all(spec.viewing.blind for spec in study.specs):
-            found = await media.digests(study.selection.sources)
+            slow = asyncio.get_running_loop().call_later(3, runner.notify, _HASHING)
+            try:
+                found = await media.digests(study.selection.sources)
+            finally:
+                slow.cancel()
             digests = {source: value for source, value in found.items() if isinstance(value, str)}
         runs, enrolments = [], []
         for spec, folder in zip(study.specs, folders, strict=True):
@@ -52,7 +59,5 @@ async def evaluate(study: Study, runner: Runner, *, limit: int | None = None) ->
             with writable(config.out):
                 add_to_experiment(config.out, [spec.path for spec in study.specs])
         await runner.work(runs, config, limit=limit)
-        for warning in media.warnings:
-            runner.notify(warning)
         with collector_paused():
             return [run.results() for run in runs]

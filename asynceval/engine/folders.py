@@ -14,7 +14,9 @@ from asynceval.core.errors import UsageError
 from asynceval.core.layout import Layout
 from asynceval.core.records import FORMAT_VERSION, DatasetEntry, Manifest
 from asynceval.core.version import __version__
+from asynceval.store.lines import JOURNAL
 from asynceval.store.manifest import EXPERIMENT, MANIFEST, read_manifest
+from asynceval.store.questions import QUESTIONS
 
 DEFAULT_ROOT = Path("runs")
 
@@ -77,6 +79,9 @@ def place_runs(identities: Sequence[Identity], dataset: DatasetEntry, out: Path 
 
 
 def check_continues(identity: Identity, path: Path) -> None:
+    ours = (path / MANIFEST).exists() or (path / JOURNAL).exists()
+    if not ours and (path / QUESTIONS).exists():
+        raise UsageError(f"A run would overwrite your file {path / QUESTIONS}. Choose another --out.")
     if (path / MANIFEST).exists() and (differences := identity.differences(read_manifest(path))):
         raise UsageError(
             f"{path} holds a run whose requests differ: {'; '.join(differences)}. "

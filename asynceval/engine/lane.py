@@ -14,8 +14,8 @@ from asynceval.engine.priming import shared_prefixes
 from asynceval.engine.run import Run
 from asynceval.engine.watch import Watch
 
-LOOKAHEAD = 16
-"""Questions that are prepared or queued beyond those in flight, so that the pool never waits for frames."""
+LOOKAHEAD_PER_DECODER = 8
+"""Questions that are prepared or queued beyond those in flight, so that no decoder or pool sits idle."""
 JUDGE_BACKLOG = 256
 """Replies that may wait for the judge, beyond those it is reading, before the model is held back."""
 
@@ -31,6 +31,7 @@ class Lane:
         self.error: RunStopped | None = None
         self.out_of_budget = False
         self._number, self._admission = number, admission
+        self._lookahead = LOOKAHEAD_PER_DECODER * max(2, run.composer.media.workers if run.composer else 0)
         self._errands: dict[asyncio.Task[None], Errand] = {}
         self._feeder: asyncio.Task[None] | None = None
         self._room = asyncio.Event()
@@ -105,7 +106,7 @@ class Lane:
             return False
         return (
             at_stage["preparing"] + at_stage["asking"]
-            < (desk.model.capacity if desk.model else 0) + LOOKAHEAD
+            < (desk.model.capacity if desk.model else 0) + self._lookahead
         )
 
     def _wake_feeder(self) -> None:

@@ -1,5 +1,6 @@
 """A model or a judge: its settings, its wire protocol and its prices."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from asynceval.providers import load_provider
 from asynceval.providers.base import Provider
 from asynceval.providers.pricing import Tariff, find_tariff
 
+_SETTING = re.compile("`(patience|timeout|api_key_env)`")
 _SHAPES_REQUESTS = ("temperature", "top_p", "reasoning_effort", "system", "extra_body")
 
 
@@ -46,6 +48,10 @@ class Party:
 
     def flag(self, name: str) -> str:
         return f"--judge-{name}" if self.role == "judge" else f"--{name}"
+
+    def with_flags(self, message: str) -> str:
+        """A pool names a setting in backticks, since it cannot know whether it serves a model or a judge."""
+        return _SETTING.sub(lambda found: self.flag(found[1].replace("_", "-")), message)
 
     @property
     def request_settings(self) -> dict[str, Any]:

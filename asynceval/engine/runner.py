@@ -164,9 +164,10 @@ class Runner:
                     f"The judge failed a trial request: {result.message}. Replies can be judged later."
                 )
         except RunStopped as error:
+            why = judging.judge.with_flags(str(error))
             for lane in self._lanes:
                 lane.stall(
-                    RunStopped(f"The judge cannot be used, so the model was not asked. {error}"), "judge"
+                    RunStopped(f"The judge cannot be used, so the model was not asked. {why}"), "judge"
                 )
         except (OutOfBudget, Halted):
             pass

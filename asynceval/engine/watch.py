@@ -1,5 +1,6 @@
 """Watches one run's results as they settle: progress, warnings, and reasons to stop early."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,7 +9,9 @@ from asynceval.core.reply import Reply
 from asynceval.core.results import PassMark
 from asynceval.core.settings import Config
 from asynceval.engine.run import Job, Run
+from asynceval.media.library import CACHE_TOO_SMALL
 from asynceval.scoring.planning import PrecisionRule
+from asynceval.store.history import WARNINGS_LISTED
 
 CUT_OFF_LIMIT = 8
 """A run stops if this many replies come back and every one spent its cap before saying anything."""
@@ -38,7 +41,7 @@ class Watch:
         self._rate_limited_before = history.spend.rate_limited
         self._overrun_reported = bool(history.spend.overruns) or not budgeted
         self._names = set(history.served_by)
-        self._cut_off = 0
+        self._cut_off = self._warnings_seen = 0
         self._heard = any(reply.status == "answered" for reply in history.replies.values())
         self._unsettled = [0] * len(run.units)
         for index, unit in enumerate(run.units):
@@ -70,6 +73,7 @@ class Watch:
         self._count(job)
         self._unsettled[index] -= 1
         self._extend_prefix()
+        self._pass_on_video_warnings()
         if self._history.spend.overruns and not self._overrun_reported:
             self._overrun_reported = True
             self._notify(
@@ -94,6 +98,19 @@ class Watch:
         if self._cut_off >= CUT_OFF_LIMIT and not self._heard:
             raise RunStopped(f"Every reply so far spent its whole output cap before answering. {advice}")
 
+    def _pass_on_video_warnings(self) -> None:
+        composer = self._run.composer
+        if composer is None or composer.viewing.blind:
+            return
+        for message in composer.media.warnings[self._warnings_seen :]:
+            self._warnings_seen += 1
+            if message == CACHE_TOO_SMALL:
+                self._notify(message)
+            elif message not in self._history.video_warnings:
+                self._run.folder.record({"type": "warning", "time": time.time(), "message": message})
+                if len(self._history.video_warnings) <= WARNINGS_LISTED:
+                    self._notify(message)
+
     def _count(self, job: Job) -> None:
         result, progress = self._run.result(job), self._progress
         correct = result.correct(self._pass_mark)
@@ -104,7 +121,8 @@ class Watch:
         elif result.error:
             progress.failed += 1
             if progress.failed <= FAILURES_NAMED:
-                self._notify(f"Question {result.question.id} is {result.outcome}: {result.error}")
+                what = "failed" if result.outcome == "failed" else "was not judged"
+                self._notify(f"Question {result.question.id} {what}: {result.error}")
 
     def _extend_prefix(self) -> None:
         """Units are judged strictly in sample order, so fast replies cannot bias where the run stops."""

@@ -20,6 +20,7 @@ from asynceval.core.text import counted
 from asynceval.store import lines
 from asynceval.store.questions import Entry
 
+WARNINGS_LISTED = 5
 _ROUNDING = 1e-9
 _SIMULATED_REQUEST = re.compile(r"(?:.*[_-])?sim\d{8}")
 
@@ -59,6 +60,7 @@ class History:
         """The most that an attempt was billed, as a multiple of its estimated worst case."""
         self.simulated = False
         """The simulator gave a reply or a verdict, under whatever model's name."""
+        self.video_warnings: dict[str, None] = {}
         self.damaged = 0
         self._last_number = 0
 
@@ -77,12 +79,15 @@ class History:
 
     @property
     def warnings(self) -> list[str]:
-        if not self.damaged:
-            return []
-        return [
-            f"Passed over {counted(self.damaged, 'damaged line')} in the journal. "
-            "Running again asks for whatever is missing."
-        ]
+        found = list(self.video_warnings)[:WARNINGS_LISTED]
+        if (rest := len(self.video_warnings) - len(found)) > 0:
+            found.append(f"The journal has {counted(rest, 'more warning')} about videos.")
+        if self.damaged:
+            found.append(
+                f"Passed over {counted(self.damaged, 'damaged line')} in the journal. "
+                "Running again asks for whatever is missing."
+            )
+        return found
 
     def next_number(self) -> int:
         """Attempts and the serials of replies share one sequence."""
@@ -111,6 +116,8 @@ class History:
                 self.batches[record["batch"]] = record
             case "invocation":
                 self.invocation, self.stop = record, None
+            case "warning":
+                self.video_warnings[record["message"]] = None
             case "stop":
                 self.stop = record
 

@@ -20,6 +20,7 @@ class Journal:
         self.path = folder / lines.JOURNAL
         self.fault: OSError | None = None
         """Set once a write has failed. Nothing more may be sent."""
+        self.deleted = False
         self.rescued: Path | None = None
         """Where records went that the journal could not take at all."""
         self._reserve = folder / ".reserve"
@@ -76,6 +77,8 @@ class Journal:
     def _sync_until_closed(self) -> None:
         while not self._closed.wait(SYNC_SECONDS):
             self._sync()
+            with suppress(OSError):
+                self.deleted = os.fstat(self._file.fileno()).st_nlink == 0 and not self.path.exists()
 
     def _sync(self) -> None:
         if self._dirty:

@@ -58,6 +58,10 @@ class RunFolder:
 
     def check_writable(self) -> None:
         journal = self._journal
+        if journal.deleted:
+            raise RunStopped(
+                f"{self.path} was deleted during the run, so nothing more was sent. Start again."
+            )
         if journal.fault is None:
             return
         message = (

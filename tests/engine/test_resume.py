@@ -195,3 +195,10 @@ async def test_a_torn_last_reply_is_the_only_one_asked_again(ten):
         journal.write_bytes(whole[: whole.rindex(b'{"type":"reply"') + 30])
         card = await Session(data=ten, base_url=server.url, out="run")
     assert (len(server.bodies), card["counts"]["correct"], card["warnings"]) == (11, 10, [])
+
+
+async def test_a_users_file_is_never_overwritten(ten, tmp_path):
+    before = ten.read_bytes()
+    with pytest.raises(UsageError, match="would overwrite"):
+        await Session(data=ten, base_url="http://127.0.0.1:1/v1", out=tmp_path)
+    assert ten.read_bytes() == before

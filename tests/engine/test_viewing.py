@@ -8,6 +8,7 @@ import pytest
 from asynceval import UsageError, load_run
 from asynceval.engine.experiments import ablations, frame_sweep
 from asynceval.store import read_records
+from tests.media.videos import write_video
 from tests.rig import Session, write_questions
 
 MODEL = "simulated-perfect"
@@ -130,3 +131,16 @@ async def test_a_sweep_decodes_each_video_once_and_a_second_model_not_at_all(vid
     assert [len(next(iter(frame_times(card).values()))[0]) for card in session.cards] == [8, 32]
     await Session(**video_tt | {"model": "openai-compatible/second"}, sample=10, frames=8)
     assert [library.decodes for library in libraries] == [2, 0]
+
+
+async def test_a_warning_about_a_video_stays_with_the_score(tmp_path, simulator):
+    def as_hdr(_, stream):
+        stream.codec_context.color_trc = 16
+
+    write_video(tmp_path / "a.mp4", 4, codec="hevc", layout="yuv420p10le", prepare=as_hdr)
+    session = Session(
+        data=write_questions(tmp_path / "q.jsonl", 2, video="a.mp4"), base_url=f"{simulator.url}/v1"
+    )
+    [warning] = load_run((await session)["path"]).score()["warnings"]
+    assert "a.mp4: it is HDR" in warning
+    assert session.notices == [warning]
