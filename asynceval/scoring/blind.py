@@ -45,7 +45,7 @@ def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) ->
             f"Not checked, for want of scored blind trials: {counted(unchecked, 'question')}."
         )
     if trials == 1:
-        check["notes"].append("With one trial, a lucky guess looks like knowledge. Use --trials 3 or more.")
+        check["notes"].append("With one trial, a lucky guess looks like knowledge. Use --tries 3 or more.")
     if sighted_run is not None:
         _add_sighted_scores(check, blind_run, sighted_run)
     return check
