@@ -5,6 +5,7 @@ python -m benchmarks.faults [SCENARIO...] [--seed S] [--quick] [--jobs N]
 
 import argparse
 import asyncio
+import signal
 import sys
 import time
 import traceback
@@ -47,6 +48,7 @@ def main() -> None:
     if unknown := [name for name in arguments.names if name not in SCENARIOS]:
         parser.error(f"no scenario {unknown[0]!r}; choose from {', '.join(SCENARIOS)}")
     print(f"Against the simulator, seed {arguments.seed}{', quick form' * arguments.quick}.", flush=True)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that children and mounts are cleaned up.
     campaign = Campaign(arguments.seed, arguments.quick)
     outcomes = asyncio.run(play_all(arguments.names or list(SCENARIOS), campaign, max(arguments.jobs, 1)))
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))

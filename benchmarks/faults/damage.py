@@ -1,11 +1,11 @@
-"""Files that are damaged or changed between two attempts."""
+"""Files that are damaged, changed or deleted."""
 
 import shutil
 from collections.abc import Callable, Collection
 from random import Random
 
 from benchmarks.faults import questions
-from benchmarks.faults.books import Item, Journal
+from benchmarks.faults.books import Item, Journal, purchases
 from benchmarks.faults.stage import BAD_INPUT, COMPLETE, INCOMPLETE, Campaign, Stage
 from benchmarks.faults.verdicts import expect
 
@@ -80,6 +80,18 @@ async def other_files_damaged(campaign: Campaign) -> str:
                 path.unlink()
             expect(not await stage.finish(), f"mending {name} bought something")
     return "questions.jsonl and run.json cut in half: each was named, and restored with no request"
+
+
+async def folder_deleted(campaign: Campaign) -> str:
+    async with campaign.stage(latency=0.5) as stage:
+        run = stage.start()
+        await run.underway()
+        shutil.rmtree(stage.out)
+        stage.journal_is_whole, before = False, len(stage.ledger)
+        (await run.end(abrupt=True)).expect(INCOMPLETE, "deleted")
+        sent = len(stage.ledger) - before
+        expect(len(purchases(stage.ledger)) < len(stage.rows), "it went on paying for what it could not keep")
+    return f"it stopped after {sent} more requests"
 
 
 async def corrupt_cache(campaign: Campaign) -> str:

@@ -128,18 +128,14 @@ async def judge_down(campaign: Campaign) -> str:
 
 
 async def oversized_reply(campaign: Campaign) -> str:
-    async with campaign.stage(1, reply="word " * 8_000_000, latency=0) as stage:
-        began = time.monotonic()
-        ending = await stage.start(max_output_tokens=20_000_000, judge=None, **_NO_JUDGE).end(abrupt=True)
-        seconds = time.monotonic() - began
+    async with campaign.stage(1, latency=0) as stage:
+        stage.simulator.configure(MODELS[stage.provider], reply="word " * 8_000_000)
+        ending = await stage.start(max_output_tokens=20_000_000).end(abrupt=True)
         ending.expect(INCOMPLETE)
         expect("32 MB" in ending.messages + ending.output, f"the limit is not named:\n{ending.messages}")
-        expect(len(stage.ledger) == 1, f"it was asked {len(stage.ledger)} times")
+        expect(purchases(stage.ledger).total() == 1, "it was asked again")
         expect(json.loads(ending.output)["counts"]["failed"] == 1, "the question does not count as failed")
-    return f"a reply of 40 MB failed its question, with no retry, in a run of {seconds:.1f} s"
-
-
-_NO_JUDGE = dict.fromkeys(("judge_base_url", "judge_price", "judge_max_output_tokens", "judge_concurrency"))
+    return "a reply of 40 MB failed its question, and was not asked for again"
 
 
 async def oversized_questions(campaign: Campaign) -> str:

@@ -42,9 +42,9 @@ class Ending:
 
 
 class Process:
-    """It sees none of the user's keys, proxies or caches."""
+    """It sees none of the user's keys, proxies or caches. If `piped`, its messages go to `child.stderr`."""
 
-    def __init__(self, arguments: Sequence[str], folder: Path) -> None:
+    def __init__(self, arguments: Sequence[str], folder: Path, *, piped: bool = False) -> None:
         environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         environment |= _KEYS | {"ASYNCEVAL_CACHE_DIR": str(folder / "cache"), "TMPDIR": str(folder)}
         self._streams = [tempfile.TemporaryFile() for _ in range(2)]  # noqa: SIM115
@@ -54,7 +54,7 @@ class Process:
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=self._streams[0],
-            stderr=self._streams[1],
+            stderr=subprocess.PIPE if piped else self._streams[1],
         )
 
     @property

@@ -1,4 +1,4 @@
-"""SIGTERM, Ctrl-C, and a second process on the same folder."""
+"""SIGTERM, Ctrl-C, a lost terminal, and a second process on the same folder."""
 
 import asyncio
 import signal
@@ -20,13 +20,28 @@ async def ctrl_c(campaign: Campaign) -> str:
     return await _stop_gently(campaign, signal.SIGINT)
 
 
-async def _stop_gently(campaign: Campaign, number: int) -> str:
+async def sighup(campaign: Campaign) -> str:
+    before = signal.signal(signal.SIGHUP, lambda *_: None)  # Under nohup, a child would inherit "ignore".
+    try:
+        return await _stop_gently(campaign, signal.SIGHUP)
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+async def closed_pipe(campaign: Campaign) -> str:
+    """Ctrl-C on `asynceval run ... 2>&1 | tee log` ends tee first."""
+    return await _stop_gently(campaign, signal.SIGINT, piped=True)
+
+
+async def _stop_gently(campaign: Campaign, number: int, *, piped: bool = False) -> str:
     async with campaign.stage() as stage:
-        run = stage.start()
+        run = stage.start(piped=piped)
         await _slow_down(stage, run, 1 if campaign.quick else 3)
         in_flight = stage.ledger.in_flight
+        if run.child.stderr:
+            run.child.stderr.close()
         run.child.send_signal(number)
-        (await run.end()).expect(INTERRUPTED, "same command")
+        (await run.end()).expect(INTERRUPTED, "" if piped else "same command")
         lost = purchases(stage.ledger).keys() - Journal(stage.journal).kept
         expect(not lost, f"{len(lost)} requests in flight were not waited for")
         stage.simulator.configure(latency=0)

@@ -111,9 +111,9 @@ class Stage:
     def command(self, *arguments: str) -> Process:
         return self.cleanup.enter_context(closing(Process(arguments, self.folder)))
 
-    def start(self, *, outdated: Collection[Item] = (), **options: Any) -> "Run":
+    def start(self, *, outdated: Collection[Item] = (), piped: bool = False, **options: Any) -> "Run":
         """`outdated` is what the journal holds but a change to the data has made useless."""
-        return self.cleanup.enter_context(closing(Run(self, self.options() | options, outdated)))
+        return self.cleanup.enter_context(closing(Run(self, self.options() | options, outdated, piped)))
 
     async def run(self, **options: Any) -> Ending:
         return await self.start(**options).end()
@@ -153,12 +153,14 @@ class Stage:
 
 
 class Run(Process):
-    def __init__(self, stage: Stage, options: dict[str, Any], outdated: Collection[Item]) -> None:
+    def __init__(
+        self, stage: Stage, options: dict[str, Any], outdated: Collection[Item], piped: bool
+    ) -> None:
         self._stage, self._budget = stage, options.get("budget")
         self._first_entry = len(stage.ledger)
         self._before = Journal(stage.journal)
         self._before.kept -= set(outdated)
-        super().__init__(["run", "custom", *as_flags(options)], stage.folder)
+        super().__init__(["run", "custom", *as_flags(options)], stage.folder, piped=piped)
 
     @property
     def entries(self) -> list[Entry]:
