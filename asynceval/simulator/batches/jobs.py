@@ -100,7 +100,10 @@ class Jobs:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(job.cancelled.wait(), self._host.settings(job.model).batch_seconds)
         for place, item in enumerate(job.items):
-            settings = self._host.settings(job.model or str(item.request.get("model")))
+            if (
+                place == 0 or not job.expires_whole
+            ):  # A change of settings must not split a whole batch's fate.
+                settings = self._host.settings(job.model or str(item.request.get("model")))
             which = 0 if job.expires_whole else place
             if job.cancelled.is_set():
                 item.state = "cancelled"
