@@ -109,6 +109,7 @@ LIMIT = _section(
     ("--sample", int, "N", "The first N questions of a seeded, stratified order."),
     ("--budget", float, "USD", "A hard cap on what model and judge cost together."),
     ("--batch", _SWITCH, None, "Use the provider's batch API, at half price."),
+    ("--abandon-batches", _SWITCH, None, "Give up on earlier batches that cannot be reached."),
     ("--batch-poll", float, "SECONDS", "The longest wait between looks at a batch. Default: 30."),
 )
 SUBSET = _section(

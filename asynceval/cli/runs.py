@@ -42,8 +42,8 @@ def plan(as_json: bool, probe: bool, **flags: Any) -> None:
     from asynceval.engine.study import prepare
 
     study = prepare(settings(flags), notify)
-    if probe:
-        asyncio.run(supervise(lambda runner: quote.probe(study, runner)))
+    if probe and asyncio.run(supervise(lambda runner: quote.probe(study, runner)))[1]:
+        raise KeyboardInterrupt
     show(asyncio.run(quote.quote(study)), quote_view, as_json=as_json)
 
 

@@ -91,6 +91,8 @@ class AttemptRecord(TypedDict):
     margin: NotRequired[float]
     """What the estimate was multiplied by, after a provider billed above its worst case."""
     batch: NotRequired[str]
+    sent_to: NotRequired[str]
+    """The PROVIDER/NAME that holds the batch."""
     context: NotRequired[dict[str, Any]]
     """What the result's record will need, if it arrives in a later process."""
 

@@ -4,18 +4,32 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
 from asynceval.core.records import Extraction
 
-Positive = Annotated[float, Field(gt=0)]
-Count = Annotated[int, Field(gt=0)]
+Positive = Annotated[float, Field(gt=0, le=10**12)]
+Count = Annotated[int, Field(gt=0, le=10**9)]
 Dollars = Annotated[float, Field(ge=0)]
 Ablation = Literal["no-video", "random-frame", "shuffled-frames"]
+_FREE_TABLES = ("extra_body", "provider_options", "headers")
 
 
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @field_validator("*")
+    @classmethod
+    def _storable(cls, value: Any, field: ValidationInfo) -> Any:
+        """As a run folder will hold it, so that a tuple or a date compares equal when it is read back."""
+        if not isinstance(value, str | Path) and field.field_name not in _FREE_TABLES:
+            return value
+        try:
+            stored = orjson.loads(orjson.dumps(str(value) if isinstance(value, Path) else value))
+        except TypeError:
+            raise ValueError("it must be valid UTF-8 text, or values that JSON can hold") from None
+        return value if isinstance(value, Path) else stored
 
 
 class Price(Settings):
@@ -126,7 +140,7 @@ class Condition(Settings):
     input: Literal["frames", "video"] | None = None
     frames: Count | None = None
     fps: Positive | None = None
-    max_side: Annotated[int, Field(ge=16)] | None = None
+    max_side: Annotated[int, Field(ge=16, le=10**9)] | None = None
     quality: Annotated[int, Field(ge=1, le=100)] | None = None
     audio: bool | None = None
     share_frames: bool = False
@@ -150,13 +164,14 @@ class Config(Condition):
     extraction: Extraction = "auto"
     pass_mark: str = ">3"
     sample: Count | None = None
-    seed: int = 0
+    seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] = 0
     stratify: tuple[str, ...] | None = None
     where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     ids: tuple[str, ...] = ()
     precision: Annotated[float, Field(gt=0, lt=50)] | None = None
     budget: Dollars | None = None
     batch: bool = False
+    abandon_batches: bool = False
     batch_poll: Positive = 30
     """The longest wait between two looks at a batch, in seconds."""
     out: Path | None = None

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from asynceval.engine.budget import Budget, OutOfBudget, Ticket
-from asynceval.engine.costing import with_margins, worst_cases
+from asynceval.engine.costing import typical_worst_case, with_margins, worst_cases
 from asynceval.engine.run import Job, Run
 
 
@@ -18,7 +18,16 @@ class Admission:
         self._nobody_admitting = asyncio.Event()
         self._nobody_admitting.set()
         self._granted: list[dict[int, list[tuple[Job, Ticket]]]] = [{} for _ in runs]
-        self._left: dict[int, bool] = {}
+        self._left: set[int] = set()
+        self._stalled: set[int] = set()
+        self._weights: list[float] = []
+
+    @property
+    def set_aside(self) -> float:
+        """What stalled runs have left of their shares, which go by what a question can cost each run."""
+        total = sum(self._weights)
+        shares = ((lane, self.budget.cap * self._weights[lane] / total) for lane in self._stalled if total)
+        return sum(max(0.0, share - self._runs[lane].folder.history.spend.total) for lane, share in shares)
 
     async def take(self, lane: int, index: int) -> list[tuple[Job, Ticket]]:
         """The work that is left in one run's unit, with its money. Raises OutOfBudget."""
@@ -36,11 +45,14 @@ class Admission:
                 self._nobody_admitting.set()
         return self._granted[lane].pop(index, [])
 
-    def leave(self, lane: int, *, keep_share: bool) -> None:
-        self._left[lane] = keep_share
+    def stall(self, lane: int) -> None:
+        self._stalled.add(lane)
+
+    def leave(self, lane: int) -> None:
+        self._left.add(lane)
         for granted in self._granted[lane].values():
             for _, ticket in granted:
-                ticket.close(keep_share=keep_share)
+                ticket.close()
         self._granted[lane].clear()
 
     def _work(self, lane: int, index: int) -> list[Job]:
@@ -51,24 +63,26 @@ class Admission:
         if self.refused is not None:
             raise OutOfBudget
         index = self._admitted
-        work = [
-            (lane, job, await worst_cases(run, job))
-            for lane, run in enumerate(self._runs)
-            if self._left.get(lane, True)
-            for job in self._work(lane, index)
-        ]
+        jobs = [(lane, job) for lane in range(len(self._runs)) for job in self._work(lane, index)]
+        if jobs and not self._weights and len(self._runs) > 1:
+            self._weights = [await typical_worst_case(run) for run in self._runs]
+        work = [(lane, job, await worst_cases(self._runs[lane], job)) for lane, job in jobs]
 
         def price() -> list[float]:
-            return [with_margins(self._runs[lane].folder.history, *worst) for lane, _, worst in work]
+            return [
+                0.0 if lane in self._left else with_margins(self._runs[lane].folder.history, *worst)
+                for lane, _, worst in work
+            ]
 
-        try:
-            tickets = await self.budget.admit(price) if work else []
-        except OutOfBudget:
-            self.refused = sum(price())
-            raise
-        for (lane, job, _), ticket in zip(work, tickets, strict=True):
-            if lane in self._left:
-                ticket.close(keep_share=self._left[lane])
-            else:
-                self._granted[lane].setdefault(index, []).append((job, ticket))
+        if any(lane not in self._left for lane, _ in jobs):
+            try:
+                tickets = await self.budget.admit(price, lambda: self.set_aside)
+            except OutOfBudget:
+                self.refused = sum(price())
+                raise
+            for (lane, job), ticket in zip(jobs, tickets, strict=True):
+                if lane in self._left:
+                    ticket.close()
+                else:
+                    self._granted[lane].setdefault(index, []).append((job, ticket))
         self._admitted += 1

@@ -23,6 +23,17 @@ GATHER_SECONDS = 0.25
 LONGEST_WAIT = 50 * 3600
 """Providers expire a batch within two days."""
 _NOT_SERVED = Failure(action=Action.RETRY, cause=Cause.EXPIRED, message="the batch ended without serving it")
+_ABANDONED = Failure(
+    action=Action.RETRY, cause=Cause.EXPIRED, message="its batch was lost", maybe_billed=True
+)
+
+
+def open_batches(folder: RunFolder) -> dict[str, list[AttemptRecord]]:
+    batches: dict[str, list[AttemptRecord]] = {}
+    for attempt in folder.history.open_attempts.values():
+        if "batch" in attempt:
+            batches.setdefault(attempt["batch"], []).append(attempt)
+    return batches
 
 
 @dataclass
@@ -72,15 +83,22 @@ class Batcher:
                 break
         return result
 
-    async def collect_earlier(self) -> None:
+    async def collect_earlier(self, *, abandon: bool) -> None:
         """Journals the results of batches that were paid for and never collected."""
-        batches: dict[str, list[AttemptRecord]] = {}
-        for attempt in self._folder.history.open_attempts.values():
-            if "batch" in attempt and attempt["role"] == self._party.role:
-                batches.setdefault(attempt["batch"], []).append(attempt)
-        for tag, attempts in batches.items():
+        for tag, attempts in open_batches(self._folder).items():
+            if (attempts[0]["role"], attempts[0]["sent_to"]) != (self._party.role, self._party.model.name):
+                continue
             self._notify(f"Collecting an earlier batch of {counted(len(attempts), 'request')}.")
-            for attempt, result in zip(attempts, await self._results(tag, attempts), strict=True):
+            try:
+                results = await self._results(tag, attempts)
+            except RunStopped as error:
+                if not abandon:
+                    raise RunStopped(
+                        f"{error} If the batch is gone for good, add --abandon-batches to count it as spent "
+                        "and ask its questions again."
+                    ) from None
+                results = [_ABANDONED] * len(attempts)
+            for attempt, result in zip(attempts, results, strict=True):
                 settle(self._folder, self._party, attempt, attempt["context"], result, _age(attempt))
 
     async def close(self) -> None:

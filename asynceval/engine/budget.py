@@ -33,9 +33,11 @@ class Budget:
     def fits(self, amount: float) -> bool:
         return not self.limited or self.spent() + self.held + amount <= self.cap + _ROUNDING
 
-    async def admit(self, price: Callable[[], Sequence[float]]) -> list["Ticket"]:
+    async def admit(
+        self, price: Callable[[], Sequence[float]], set_aside: Callable[[], float]
+    ) -> list["Ticket"]:
         """A ticket for each amount, all or none. Work already admitted is served first."""
-        while self._top_ups or not self.fits(sum(price())):
+        while self._top_ups or not self.fits(sum(price()) + set_aside()):
             if not self._open:
                 raise OutOfBudget
             self._changed.clear()
@@ -91,14 +93,12 @@ class Ticket:
         """The journal now counts this much of what was held."""
         self._move(-min(amount, self.held))
 
-    def close(self, *, keep_share: bool = False) -> None:
-        """With `keep_share` the money stays held, for a run that has stalled and will be resumed."""
+    def close(self) -> None:
         if self._open:
             self._open = False
             self._budget._open -= 1
             self._set_working(False)
-            if not keep_share:
-                self._move(-self.held)
+            self._move(-self.held)
             self._budget.review()
 
     def _move(self, amount: float) -> None:

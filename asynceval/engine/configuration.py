@@ -74,7 +74,10 @@ def _beside(file: Path, path: Any) -> Any:
         raise UsageError(
             f"{file}: a backslash in {path!r} was read as an escape. Use single quotes or slashes."
         )
-    return file.parent / Path(path.replace("\\", "/")).expanduser()
+    try:
+        return file.parent / Path(path.replace("\\", "/")).expanduser()
+    except RuntimeError:
+        raise UsageError(f"{file}: {path!r} names a home folder that does not exist.") from None
 
 
 def _normal_keys(table: Mapping[str, Any]) -> Table:
@@ -172,5 +175,5 @@ def _explain(problem: Mapping[str, Any], models: int) -> str:
         return f"{name}: unknown setting.{_hint(key, set(table.model_fields))}"
     reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
     # These can hold a key.
-    hidden = problem["type"] == "missing" or {"headers", "base_url", "api_key_env"} & set(place)
+    hidden = problem["type"] == "missing" or {"headers", "base_url", "api_key_env", "extra_body"} & set(place)
     return f"{name}: {reason}." if hidden else f"{name} = {problem['input']!r}: {reason}."

@@ -25,11 +25,24 @@ async def worst_cases(run: Run, job: Job) -> tuple[float, float]:
     if run.composer is None or not run.needs_reply(job):
         reply = run.folder.text_of(run.folder.history.replies[entry.reply_key(trial)])
         return 0.0, judging_worst_case(run, entry.question, len(reply.encode()))
+    return await _if_asked(run, entry.question)
+
+
+async def typical_worst_case(run: Run) -> float:
+    """Of the first question that can be asked, whether or not it has been."""
+    for unit in run.units:
+        if worst := sum(await _if_asked(run, unit[0].question)):
+            return worst * run.trials
+    return 0.0
+
+
+async def _if_asked(run: Run, question: Question) -> tuple[float, float]:
+    assert run.composer
     try:
-        shape = await run.composer.shape(entry.question)
+        shape = await run.composer.shape(question)
     except VideoError:
         return 0.0, 0.0
-    return run.composer.party.worst_case(shape) or 0.0, judging_worst_case(run, entry.question)
+    return run.composer.party.worst_case(shape) or 0.0, judging_worst_case(run, question)
 
 
 def with_margins(history: History, model: float, judge: float) -> float:

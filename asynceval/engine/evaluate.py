@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Source
+from asynceval.core.records import Record
 from asynceval.core.results import RunResults
 from asynceval.core.settings import Config
 from asynceval.engine.composer import Composer
@@ -12,6 +13,7 @@ from asynceval.engine.run import Enrolment, Run
 from asynceval.engine.runner import Runner
 from asynceval.engine.study import Study
 from asynceval.media import MediaLibrary
+from asynceval.store.history import History
 from asynceval.store.manifest import add_to_experiment
 from asynceval.store.reading import collector_paused
 from asynceval.store.writing import open_folder, writable
@@ -29,10 +31,12 @@ def media_library(config: Config) -> MediaLibrary:
 
 
 async def evaluate(study: Study, runner: Runner, *, limit: int | None = None) -> list[RunResults]:
+    """With a `limit` on the questions asked, a folder that had a selection keeps it for its score."""
     config = study.config
     async with AsyncExitStack() as stack:
         media = await stack.enter_async_context(media_library(config))
         folders = [stack.enter_context(open_folder(spec.path)) for spec in study.specs]
+        before = [_standing(folder.history) for folder in folders]
         digests: dict[Source, str] = {}
         if not all(spec.viewing.blind for spec in study.specs):
             slow = asyncio.get_running_loop().call_later(3, runner.notify, _HASHING)
@@ -55,9 +59,28 @@ async def evaluate(study: Study, runner: Runner, *, limit: int | None = None) ->
             enrolments.append(enrolment)
         for spec, run in zip(study.specs, runs, strict=True):
             enrolments.pop(0).commit(run, config, spec.deviations, runner.notify)
-        if config.out and study.specs[0].path != config.out:
-            with writable(config.out):
-                add_to_experiment(config.out, [spec.path for spec in study.specs])
-        await runner.work(runs, config, limit=limit)
+        elsewhere = _join_experiment(study)
+
+        def spent() -> float:
+            return elsewhere + sum(run.folder.history.spend.total for run in runs)
+
+        await runner.work(runs, config, spent=spent, limit=limit)
+        for folder, records in zip(folders, before if limit else (), strict=False):
+            for record in records:
+                folder.record(record)
         with collector_paused():
             return [run.results() for run in runs]
+
+
+def _standing(history: History) -> list[Record]:
+    return [record for record in (history.invocation, history.stop) if record]
+
+
+def _join_experiment(study: Study) -> float:
+    """Lists the runs in their experiment folder, if they have one. Returns what its other runs have cost."""
+    out, ours = study.config.out, [spec.path for spec in study.specs]
+    if out is None or out in ours:
+        return 0.0
+    with writable(out):
+        add_to_experiment(out, ours)
+    return study.spent_by_other_runs()

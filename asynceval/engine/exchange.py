@@ -66,7 +66,7 @@ class Exchange:
         if margin != 1:
             attempt["margin"] = margin
         if batch:
-            attempt["batch"], attempt["context"] = batch, self._context
+            attempt.update({"batch": batch, "sent_to": self.party.model.name, "context": self._context})
         self._folder.record_attempt(attempt)
         self._ticket.hand_over(attempt["reserved"] or 0.0)
         self.attempt = attempt

@@ -17,6 +17,7 @@ from asynceval.core.version import __version__
 from asynceval.store.lines import JOURNAL
 from asynceval.store.manifest import EXPERIMENT, MANIFEST, read_manifest
 from asynceval.store.questions import QUESTIONS
+from asynceval.store.writing import writable
 
 DEFAULT_ROOT = Path("runs")
 
@@ -67,6 +68,11 @@ class Identity:
 
 def place_runs(identities: Sequence[Identity], dataset: DatasetEntry, out: Path | None) -> list[Path]:
     """With several runs, `out` is an experiment folder that holds a run folder for each."""
+    with writable(out or DEFAULT_ROOT):
+        return _place(identities, dataset, out)
+
+
+def _place(identities: Sequence[Identity], dataset: DatasetEntry, out: Path | None) -> list[Path]:
     if out and len(identities) == 1 and not (out / EXPERIMENT).exists():
         check_continues(identities[0], out)
         return [out]

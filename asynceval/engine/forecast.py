@@ -12,10 +12,9 @@ from asynceval.engine.composer import Composer
 from asynceval.engine.costing import REPLY_BYTES_PER_TOKEN
 from asynceval.engine.party import Party
 from asynceval.engine.priming import cache_chains, cacheable_tokens
-from asynceval.engine.run import is_due
 from asynceval.engine.study import RunSpec, Study
 from asynceval.store import read_records
-from asynceval.store.history import History
+from asynceval.store.history import History, is_due
 from asynceval.store.questions import from_row, read_rows
 
 # Guesses, until a run's own usage replaces them.
@@ -84,7 +83,9 @@ async def forecast(study: Study, spec: RunSpec, composer: Composer) -> Forecast:
         for question in unit:
             entry = entries.get(question.id)
             for trial in range(spec.trials):
-                if not entry or is_due(history.replies.get(entry.reply_key(trial)), party.model):
+                if not entry or is_due(
+                    history.replies.get(entry.reply_key(trial)), party.model.max_output_tokens
+                ):
                     if question.id in unreadable:
                         continue
                     shape = shapes[question.id]

@@ -45,7 +45,7 @@ class Lane:
                 await asyncio.wait([self._feeder])
                 if not self._feeder.cancelled():
                     self._feeder.result()
-            self._admission.leave(self._number, keep_share=self.error is not None)
+            self._admission.leave(self._number)
             while self._errands:
                 await asyncio.wait(list(self._errands))
         finally:
@@ -75,12 +75,13 @@ class Lane:
     def stall(self, error: RunStopped, role: Role) -> None:
         """Answers that were bought are still judged if only the model has stopped."""
         self.error = self.error or error
+        self._admission.stall(self._number)
         self.close("model", role)
 
     async def _feed(self, limit: int | None) -> None:
         started = 0
         for index in range(len(self.run.units)):
-            while not self._has_room():
+            while not (self._has_room() and self.watch.may_start(index)):
                 self._room.clear()
                 await self._room.wait()
             try:
@@ -117,7 +118,10 @@ class Lane:
         errand.leave()
         error = Halted() if task.cancelled() else task.exception()
         if error is None:
-            self.watch.settled(index, errand.job)
+            try:
+                self.watch.settled(index, errand.job)
+            except RunStopped as stop:
+                self.stall(stop, "judge")
             if self.watch.precise_at is not None:
                 self.close("model", "judge")
         elif isinstance(error, RunStopped):
@@ -129,5 +133,5 @@ class Lane:
         elif not isinstance(error, Halted):
             self._crash = self._crash or error
             self.close("model", "judge")
-        errand.ticket.close(keep_share=error is not None and self.error is not None)
+        errand.ticket.close()
         self._room.set()

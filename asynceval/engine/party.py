@@ -14,7 +14,8 @@ from asynceval.providers.base import Provider
 from asynceval.providers.pricing import Tariff, find_tariff
 
 _SETTING = re.compile("`(patience|timeout|api_key_env)`")
-_SHAPES_REQUESTS = ("temperature", "top_p", "reasoning_effort", "system", "extra_body")
+_SHAPES_REQUESTS = ("temperature", "top_p", "reasoning_effort", "system")
+_SECRET = re.compile(r"(api|access|auth)[_-]?(key|token)|secret|password|authorization", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Party:
     def request_settings(self) -> dict[str, Any]:
         """The output cap is not among them: a reply that ended by itself stands under any higher cap."""
         given = {name: getattr(self.model, name) for name in _SHAPES_REQUESTS}
+        given["extra_body"] = _without_secrets(self.model.extra_body)
         given["provider_options"] = self.provider.request_options
         return {name: value for name, value in given.items() if value not in (None, {})}
 
@@ -88,3 +90,10 @@ class Party:
             return 0.0 if isinstance(result, Failure) and not result.maybe_billed else None
         served_by = result.model if isinstance(result, Reply) else None
         return self.tariff.cost(result.usage, batch=batch, served_by=served_by) if self.tariff else None
+
+
+def _without_secrets(value: Any) -> Any:
+    """Some gateways take their key in the body. It does not shape the reply, and must not be stored."""
+    if not isinstance(value, dict):
+        return value
+    return {name: _without_secrets(inner) for name, inner in value.items() if not _SECRET.search(name)}

@@ -79,7 +79,8 @@ async def quote(study: Study) -> Quote:
     by_unit = [[call for one in forecasts for call in one.units[i]] for i in range(len(selection.units))]
     count, rounds = len(by_unit), 1
     if config.budget is not None:
-        count, rounds = _stretch(config.budget - sum(one.spent for one in forecasts), by_unit)
+        spent = study.spent_by_other_runs() + sum(one.spent for one in forecasts)
+        count, rounds = _stretch(config.budget - spent, by_unit)
     questions = [question for unit in selection.units[:count] for question in unit]
     clusters = _clusters(questions)
     margins = (
@@ -112,9 +113,10 @@ async def probe(study: Study, runner: Runner) -> None:
             specs=[replace(spec, party=spec.party.at_endpoint(index)) for spec in study.specs],
             judging=replace(study.judging, judge=judge and judge.at_endpoint(index)),
         )
-        for run in await evaluate(narrowed, runner, limit=1):
-            if run.stop and run.stop["reason"] == "error":
-                raise RunStopped(run.stop["message"])
+        await evaluate(narrowed, runner, limit=1)
+        for stop in runner.stops:
+            if stop["reason"] in ("error", "budget"):
+                raise RunStopped(stop["message"])
 
 
 def _stretch(money: float, units: Sequence[Sequence[Call]]) -> tuple[int, int]:

@@ -49,15 +49,13 @@ async def second_opinion(stored: RunResults, config: Config, runner: Runner) -> 
         run = Run(folder, stored.manifest, chosen, stored.invocation["trials"], judging, None)
         folder.record({"type": "audit", "time": time.time(), "grading": judging.grading})
         others = folder.history.spend.total - _spent_by(path, judging.grading["grader"])
-        [stop] = await runner.work(
-            [run], config, spent=lambda: folder.history.spend.total - others, record_stop=False
-        )
+        await runner.work([run], config, spent=lambda: folder.history.spend.total - others, record_stop=False)
     size = sum(map(len, units)) * run.trials
     first, second = (
         replace(results, results=results.results[:size])
         for results in (read_run(path), read_run(path, judging.grading))
     )
-    return first, replace(second, stop=stop)
+    return first, replace(second, stop=runner.stops[0])
 
 
 def read_replies(

@@ -9,27 +9,20 @@ from asynceval.core.errors import UsageError
 from asynceval.core.question import Question, Source
 from asynceval.core.records import InvocationRecord, Manifest
 from asynceval.core.results import Result, RunResults
-from asynceval.core.settings import Config, Model
+from asynceval.core.settings import Config
 from asynceval.core.text import counted
 from asynceval.core.version import __version__
 from asynceval.engine.composer import Composer
 from asynceval.engine.folders import Identity, check_continues
 from asynceval.engine.judging import Judging
 from asynceval.engine.selection import Selection
-from asynceval.store.history import KnownReply
+from asynceval.store.history import is_due
 from asynceval.store.questions import Entry, read_rows, to_row, video_digests
 from asynceval.store.reading import assemble
 from asynceval.store.writing import RunFolder
 
 Job = tuple[Entry, int]
 """A question and a trial of it."""
-
-
-def is_due(reply: KnownReply | None, model: Model) -> bool:
-    """A reply is bought again only if it was cut off and the output cap has since been raised."""
-    if reply is None:
-        return True
-    return reply.status == "truncated" and (reply.max_output_tokens or 0) < model.max_output_tokens
 
 
 @dataclass
@@ -52,7 +45,7 @@ class Run:
         if self.composer is None:
             return False
         reply = self.folder.history.replies.get(job[0].reply_key(job[1]))
-        return is_due(reply, self.composer.party.model)
+        return is_due(reply, self.composer.party.model.max_output_tokens)
 
     def needs_work(self, job: Job) -> bool:
         if self.needs_reply(job):

@@ -13,7 +13,7 @@ from asynceval.core.reply import Failure
 from asynceval.core.settings import Config
 from asynceval.core.text import dollars
 from asynceval.engine.admission import Admission
-from asynceval.engine.batching import Batcher
+from asynceval.engine.batching import Batcher, open_batches
 from asynceval.engine.budget import Budget, OutOfBudget, Ticket
 from asynceval.engine.errand import Dispatcher, judge_exchange
 from asynceval.engine.lane import Lane
@@ -28,6 +28,8 @@ class Runner:
         self.notify = notify
         self.started = False
         self.interrupted = False
+        self.stops: list[StopRecord] = []
+        """How each run of the latest `work` ended."""
         self._lanes: list[Lane] = []
         self._asides: list[asyncio.Task[None]] = []
 
@@ -51,7 +53,7 @@ class Runner:
         spent: Callable[[], float] | None = None,
         limit: int | None = None,
         record_stop: bool = True,
-    ) -> list[StopRecord]:
+    ) -> None:
         budget = Budget(config.budget, spent or (lambda: sum(run.folder.history.spend.total for run in runs)))
         admission = Admission(runs, budget)
         self.started = True
@@ -76,11 +78,10 @@ class Runner:
                 self.interrupted = True
                 raise
             finally:
-                stops = [self._stop(lane, admission) for lane in self._lanes]
-                for lane, stop in zip(self._lanes, stops, strict=True):
+                self.stops = [self._stop(lane, admission) for lane in self._lanes]
+                for lane, stop in zip(self._lanes, self.stops, strict=True):
                     if record_stop:
                         lane.run.folder.record(stop)
-        return stops
 
     async def _aside(self, step: Coroutine[Any, Any, None]) -> None:
         """A step outside the lanes, which winding down may cut short."""
@@ -98,10 +99,14 @@ class Runner:
 
         async def collect() -> None:
             for run in runs:
-                if any("batch" in attempt for attempt in run.folder.history.open_attempts.values()):
-                    for party in (run.composer and run.composer.party, run.judging.judge):
-                        if party and party.provider.batches:
-                            await self._batcher(run, party, pools, config, lambda: False).collect_earlier()
+                for party in (run.composer and run.composer.party, run.judging.judge):
+                    if party and party.provider.batches and open_batches(run.folder):
+                        batcher = self._batcher(run, party, pools, config, lambda: False)
+                        await batcher.collect_earlier(abandon=config.abandon_batches)
+                for name in {attempts[0]["sent_to"] for attempts in open_batches(run.folder).values()}:
+                    self.notify(
+                        f"A batch sent to {name} stays open, counted as spent. A run with it collects it."
+                    )
 
         try:
             await self._aside(collect())
@@ -163,6 +168,8 @@ class Runner:
                 self.notify(
                     f"The judge failed a trial request: {result.message}. Replies can be judged later."
                 )
+            elif result.status == "truncated":
+                raise RunStopped("Its verdict was cut off: raise --judge-max-output-tokens.")
         except RunStopped as error:
             why = judging.judge.with_flags(str(error))
             for lane in self._lanes:
@@ -212,7 +219,7 @@ class Runner:
 
 def _budget_message(admission: Admission) -> str:
     budget = admission.budget
-    kept = f", {dollars(budget.held)} is kept for a model that stalled" if budget.held > 1e-9 else ""
+    kept = f", {dollars(aside)} is kept for a model that stalled" if (aside := admission.set_aside) else ""
     needs = f"could cost up to {dollars(admission.refused)}" if admission.refused else "might not fit"
     return (
         f"The budget of {dollars(budget.cap)} is reached: {dollars(budget.spent())} is spent{kept}, "

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 
 from asynceval.core.digest import digest
@@ -59,15 +60,23 @@ def _draw(task: Task, config: Config, data: Path, revision: str | None) -> Selec
         raise UsageError(f"No question in {data} is left to ask. Check --data, --where and --ids.")
     strata = task.strata if config.stratify is None else [column(name) for name in config.stratify]
     units = sample_order(questions, strata, config.seed)
-    fingerprint = digest(
-        sorted(
-            (question.id, question.text, question.answer, list((question.options or {}).items()))
-            for question in dataset.questions
-        )
-    )
     return Selection(
         dataset,
-        {"path": str(data.resolve()), "fingerprint": fingerprint, "revision": revision},
+        {"path": str(data.resolve()), "fingerprint": _fingerprint(dataset, data), "revision": revision},
         first_questions(units, config.sample),
         {"questions": len(questions), "units": len(units), "strata": list(strata)},
     )
+
+
+def _fingerprint(dataset: Dataset, data: Path) -> str:
+    """The same wherever the data is moved to, and in any order of rows."""
+    root = str((data if data.is_dir() else data.parent).resolve())
+
+    def facts(question: Question) -> tuple[object, ...]:
+        clips = [
+            (clip.source.path.removeprefix(root).replace("\\", "/"), clip.source.member, clip.start, clip.end)
+            for clip in question.clips
+        ]
+        return question.id, question.text, question.answer, list((question.options or {}).items()), clips
+
+    return digest([facts(question) for question in sorted(dataset.questions, key=attrgetter("id"))])

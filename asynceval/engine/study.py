@@ -14,6 +14,8 @@ from asynceval.engine.judging import Judging
 from asynceval.engine.party import Party
 from asynceval.engine.selection import Selection, select
 from asynceval.engine.viewing import Viewing
+from asynceval.store.history import History
+from asynceval.store.manifest import read_experiment
 from asynceval.store.reading import collector_paused
 from asynceval.tasks import load_task
 from asynceval.tasks.base import Task
@@ -41,6 +43,13 @@ class Study:
     selection: Selection
     judging: Judging
     specs: list[RunSpec]
+
+    def spent_by_other_runs(self) -> float:
+        """A budget covers the whole of an experiment folder, whichever of its runs this command continues."""
+        out, ours = self.config.out, {spec.path for spec in self.specs}
+        if out is None or self.config.budget is None:
+            return 0.0
+        return sum(History.read(path).spend.total for path in read_experiment(out) if path not in ours)
 
 
 def prepare(config: Config, notify: Callable[[str], None], variations: Sequence[Variation] = ({},)) -> Study:

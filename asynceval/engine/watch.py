@@ -15,6 +15,8 @@ from asynceval.store.history import WARNINGS_LISTED
 
 CUT_OFF_LIMIT = 8
 """A run stops if this many replies come back and every one spent its cap before saying anything."""
+UNJUDGED_LIMIT = 8
+"""A run stops if this many replies go unjudged before the judge has given one readable verdict."""
 FAILURES_NAMED = 5
 
 
@@ -41,7 +43,7 @@ class Watch:
         self._rate_limited_before = history.spend.rate_limited
         self._overrun_reported = bool(history.spend.overruns) or not budgeted
         self._names = set(history.served_by)
-        self._cut_off = self._warnings_seen = 0
+        self._cut_off = self._unjudged = self._warnings_seen = 0
         self._heard = any(reply.status == "answered" for reply in history.replies.values())
         self._unsettled = [0] * len(run.units)
         for index, unit in enumerate(run.units):
@@ -69,7 +71,12 @@ class Watch:
     def finished(self) -> bool:
         return self._progress.done == self._progress.total
 
+    def may_start(self, index: int) -> bool:
+        """What is bought beyond a precision stop is wasted, so a slow reply must not let the rest run on."""
+        return not self._rule or index < 1.25 * self._prefix + 40
+
     def settled(self, index: int, job: Job) -> None:
+        """Raises RunStopped if the judge is being paid for nothing."""
         self._count(job)
         self._unsettled[index] -= 1
         self._extend_prefix()
@@ -79,6 +86,14 @@ class Watch:
             self._notify(
                 "The provider billed a request above its worst case, so the budget may be passed by that "
                 "much. Later requests reserve more."
+            )
+        if (
+            self._unjudged >= UNJUDGED_LIMIT
+            and self._run.judging.grading["grader"] not in self._history.working_graders
+        ):
+            raise RunStopped(
+                "The judge has not given one readable verdict. The replies are kept: run again with another "
+                "--judge or judge prompt."
             )
 
     def replied(self, reply: Reply) -> None:
@@ -120,6 +135,7 @@ class Watch:
             progress.correct += correct
         elif result.error:
             progress.failed += 1
+            self._unjudged += result.outcome == "unjudged"
             if progress.failed <= FAILURES_NAMED:
                 what = "failed" if result.outcome == "failed" else "was not judged"
                 self._notify(f"Question {result.question.id} {what}: {result.error}")

@@ -34,6 +34,13 @@ class KnownReply(NamedTuple):
     offset: int
 
 
+def is_due(reply: KnownReply | None, max_output_tokens: int | None) -> bool:
+    """A reply is bought again only if it was cut off and the output cap has since been raised."""
+    if reply is None:
+        return True
+    return reply.status == "truncated" and (reply.max_output_tokens or 0) < (max_output_tokens or 0)
+
+
 class KnownVerdict(NamedTuple):
     choice: str | None
     score: float | None
@@ -124,7 +131,7 @@ class History:
     def result(self, entry: Entry, trial: int, grading: Grading) -> Result:
         result, key = Result(entry.question, trial), entry.reply_key(trial)
         reply = self.replies.get(key)
-        if reply is None:
+        if reply is None or is_due(reply, self.invocation["max_output_tokens"] if self.invocation else None):
             if key in self.given_up:
                 result.outcome, result.error = "failed", self.given_up[key]
             return result
@@ -174,8 +181,8 @@ class History:
         self._last_number = max(self._last_number, int(key.partition(":")[0]))
         if record["attempt"] is not None:
             cost = self._settle(record, "judge")
-            self.working_graders.add(record["grader"])
         if "choice" in record or "score" in record:
+            self.working_graders.add(record["grader"])
             self.verdicts[key] = KnownVerdict(record.get("choice"), record.get("score"), cost, offset)
 
     def _settle(self, record: Any, role: str) -> float:

@@ -1,5 +1,6 @@
 """run.json, and experiment.json, which lists the run folders that were made together."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, cast
@@ -23,9 +24,13 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_experiment(folder: Path) -> list[Path]:
-    if not (folder / EXPERIMENT).is_file():
+    path = folder / EXPERIMENT
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path's, it raises for no name
         return []
-    return [folder / name for name in _read(folder / EXPERIMENT, {"runs"})["runs"]]
+    names = _read(path, {"runs"})["runs"]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        raise _damaged(path)
+    return [folder / name for name in names]
 
 
 def add_to_experiment(folder: Path, runs: Iterable[Path]) -> None:
@@ -51,10 +56,14 @@ def _read(path: Path, required: Iterable[str]) -> dict[str, Any]:
             f"{path} has format {version}, and this version reads up to {FORMAT_VERSION}. Upgrade asynceval."
         )
     if not isinstance(version, int) or not content.keys() >= set(required):
-        raise UsageError(
-            f"{path} is damaged. Delete that file alone and run again with --out: no reply is lost."
-        )
+        raise _damaged(path)
     return cast(dict[str, Any], content)
+
+
+def _damaged(path: Path) -> UsageError:
+    return UsageError(
+        f"{path} is damaged. Delete that file alone and run again with --out: no reply is lost."
+    )
 
 
 def _write(path: Path, content: object) -> None:

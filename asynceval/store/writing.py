@@ -1,5 +1,6 @@
 """A run folder opened by its one writer."""
 
+import errno
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -64,13 +65,13 @@ class RunFolder:
             )
         if journal.fault is None:
             return
-        message = (
-            f"Cannot write to {journal.path}: {journal.fault.strerror}. "
-            "Nothing more was sent. Free some space, then run the same command again."
-        )
+        steps = "Free some space" if journal.fault.errno in (errno.ENOSPC, errno.EDQUOT) else "Mend that"
         if journal.rescued:
-            message += f" First append {journal.rescued} to the journal: it holds the last records."
-        raise RunStopped(message)
+            steps += f", append the paid replies in {journal.rescued} to the end of the journal"
+        raise RunStopped(
+            f"Cannot write to {journal.path}: {journal.fault.strerror}. "
+            f"Nothing more was sent. {steps}, and then run the same command again."
+        )
 
     def text_of(self, reply: KnownReply) -> str:
         return str(self._reader.at(reply.offset)["text"])

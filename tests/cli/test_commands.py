@@ -74,6 +74,11 @@ def test_a_budget_stop_exits_3_and_says_how_to_go_on(custom):
     [
         (["--sample", "0"], "greater than 0"),
         (["--budget", "nan"], "finite"),
+        (["--seed", "9" * 22], "less than"),
+        (["--frames", "9" * 22], "less than"),
+        (["--cache-gb", "1e308"], "less than"),
+        (["--system", "\udcff"], "system"),
+        (["--out", "x" * 300], "too long"),
         (["--price", "3"], "IN,OUT"),
         (["--pass-mark", "high"], "from 0 to 5"),
         (["--where", "topic"], "COLUMN=A,B"),

@@ -6,6 +6,7 @@ import pytest
 from asynceval import UsageError
 from asynceval.engine import batching
 from asynceval.engine.quote import quote
+from asynceval.simulator import Simulator
 from tests.rig import Session, until, write_questions
 
 
@@ -89,3 +90,29 @@ async def test_batches_are_split_by_bytes(options, simulator):
 async def test_a_provider_without_batches_is_refused(ten, simulator):
     with pytest.raises(UsageError, match="no batch API"):
         await Session(data=ten, base_url=f"{simulator.url}/v1", batch=True)
+
+
+async def test_a_batch_that_is_gone_can_be_abandoned_and_stays_counted(options, simulator):
+    await interrupt_when_submitted(options, simulator)
+    async with Simulator() as forgetful:
+        for party in ("model", "judge"):
+            options[party]["base_url"] = options[party]["base_url"].replace(simulator.url, forgetful.url)
+        assert "--abandon-batches" in (await Session(**options))["stop"]["message"]
+        assert not forgetful.ledger.entries
+        card = await Session(**options, abandon_batches=True)
+    assert card["complete"]
+    assert card["spend"]["unsettled"] > 0
+
+
+async def test_another_judge_leaves_the_first_ones_batch_open(options, simulator):
+    simulator.configure(batch_seconds=0.3)
+    session = Session(**options)
+    running = asyncio.create_task(session.run())
+    await until(lambda: any(notice.endswith("/j.") for notice in session.notices))
+    session.runner.wind_down()
+    await running
+    session = Session(
+        **options | {"judge": {"name": "openai-compatible/k", "base_url": f"{simulator.url}/v1"}}
+    )
+    assert (await session)["complete"]
+    assert any("stays open" in notice for notice in session.notices)

@@ -197,3 +197,35 @@ def test_the_simulators_ledger_never_passes_the_cap(prices, room, concurrency, f
         billed, counted = asyncio.run(campaign(Path(folder)))
     assert billed <= counted + 1e-9
     assert counted <= budget + 1e-9
+
+
+async def test_a_stalled_model_keeps_its_share_and_no_more(tmp_path):
+    options = {"data": write_questions(tmp_path / "q.jsonl", 100), "budget": 0.4} | CENT
+    async with scripted(
+        lambda body: completion("A", tokens=(50, 1)) if body["model"] == "up" else error(401)
+    ) as server:
+        card = await Session(
+            model=["openai-compatible/up", "openai-compatible/down"], base_url=server.url, **options
+        )
+    assert card["complete"]
+
+
+async def test_the_cap_covers_a_whole_experiment_folder(twenty):
+    async with scripted(completion("A", tokens=(50, 10))) as server:
+        for names in ("ab", "a", "b"):
+            models = [f"openai-compatible/{name}" for name in names]
+            await Session(data=twenty, model=models, base_url=server.url, out="exp", budget=0.1, **CENT)
+    assert len(server.bodies) == 10
+
+
+async def test_one_slow_reply_does_not_let_a_precision_run_buy_everything(tmp_path):
+    async def slow_first(body):
+        await asyncio.sleep(0.5 * (body is server.bodies[0]))
+        return "A"
+
+    async with scripted(slow_first) as server:
+        card = await Session(
+            data=write_questions(tmp_path / "q.jsonl", 600), base_url=server.url, precision=10
+        )
+    assert card["counts"]["scored"] == 40
+    assert len(server.bodies) <= 90

@@ -123,3 +123,18 @@ async def test_imported_replies_make_an_ordinary_run(ten):
     assert any("stray" in notice for notice in notices)
     await grade_replies(replies | {"q7": "A", "q9": "A"}, "theirs", config, Runner(notices.append))
     assert load_run("run").score()["counts"]["correct"] == 9
+
+
+@pytest.mark.parametrize(
+    ("verdict", "most", "advice"),
+    [
+        (completion(None, finish="length"), 0, "--judge-max-output-tokens"),
+        ("Hard to say.", 399, "readable verdict"),
+    ],
+)
+async def test_a_judge_that_never_gives_a_verdict_stops_the_run(tmp_path, verdict, most, advice):
+    data = write_questions(tmp_path / "q.jsonl", 400, open_ended=True)
+    async with scripted("red") as model, scripted(verdict) as judge:
+        card = await Session(data=data, base_url=model.url, concurrency=4, **judged_by(judge))
+    assert len(model.bodies) <= most
+    assert advice in card["stop"]["message"]

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from asynceval import load_run
 from asynceval.core.paths import cache_root
 from asynceval.engine.quote import probe, quote
 from asynceval.media.cache import cache_usage
@@ -54,3 +55,12 @@ async def test_the_binding_limit_and_what_a_budget_buys(ten):
         assert quoted["affordable"] == (await Session(**options))["counts"]["scored"] == 4
     [model] = quoted["runs"][0]["parties"]
     assert (model["bound_by"], model["seconds"]) == ("output_tpm", 120)
+
+
+async def test_a_probe_leaves_a_finished_sample_its_score(ten):
+    async with scripted("A") as server:
+        card = await Session(data=ten, base_url=server.url, sample=4)
+        session = Session(data=ten, base_url=server.url)
+        await probe(session.study(), session.runner)
+    after = load_run(card["path"]).score()
+    assert (len(server.bodies), after["counts"], after["stop"]) == (5, card["counts"], card["stop"])

@@ -202,3 +202,32 @@ async def test_a_users_file_is_never_overwritten(ten, tmp_path):
     with pytest.raises(UsageError, match="would overwrite"):
         await Session(data=ten, base_url="http://127.0.0.1:1/v1", out=tmp_path)
     assert ten.read_bytes() == before
+
+
+async def test_a_truncated_reply_that_could_not_be_replaced_is_failed_not_wrong(ten):
+    async with scripted(
+        lambda body: completion("(", finish="length") if number_of(body) < 2 else "A"
+    ) as server:
+        await Session(data=ten, base_url=server.url, max_output_tokens=16)
+        server.answer = lambda body: error(400)
+        card = await Session(data=ten, base_url=server.url, max_output_tokens=99)
+    assert (card["counts"]["failed"], card["complete"]) == (2, False)
+
+
+async def test_the_same_questions_on_other_videos_get_another_folder(tmp_path):
+    async with scripted("A") as server:
+        cards = [
+            await Session(
+                data=write_questions(tmp_path / f"{name}.jsonl", 2, video=f"{name}.mp4"), base_url=server.url
+            )
+            for name in ("clean", "noisy")
+        ]
+    assert cards[0]["path"] != cards[1]["path"]
+
+
+async def test_extra_body_continues_a_run_and_its_key_is_not_stored(ten):
+    async with scripted("A") as server:
+        for key in ("hush-one", "hush-two"):
+            card = await Session(data=ten, base_url=server.url, extra_body={"stop": ("x",), "api_key": key})
+    assert (len(server.bodies), server.bodies[0]["api_key"]) == (10, "hush-one")
+    assert "hush" not in Path(card["path"], "run.json").read_text()

@@ -106,6 +106,7 @@ def test_a_verdict_whose_reply_was_damaged_cannot_pass_to_a_new_reply(tmp_path):
         "attempt": None,
         "key": "7:rules:g",
         "question": "q",
+        "grader": "rules",
         "choice": "A",
     }
     (tmp_path / lines.JOURNAL).write_bytes(b"garbled\n" + lines.encode(verdict))
