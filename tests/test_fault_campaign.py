@@ -11,15 +11,7 @@ from benchmarks.faults.verdicts import Broken, Skipped
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the campaign sends POSIX signals")
 
-BY_DEFAULT = (
-    "kills",
-    "batch-kills",
-    "faults",
-    "ctrl-c",
-    "second-process",
-    "journal-cut",
-    "oversized-questions",
-)
+BY_DEFAULT = ("kills", "batch-kills", "faults", "ctrl-c", "journal-cut")
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -54,6 +55,32 @@ async def full_disk(campaign: Campaign) -> str:
         stage.simulator.configure(latency=0)
         await stage.finish()
     return f"{len(kept) - before} replies and verdicts came after it filled, and all were kept"
+
+
+async def journal_unwritable(campaign: Campaign) -> str:
+    """A limit on file size, which the reserve cannot help with, strikes the run's last two replies."""
+    if sys.platform != "linux":
+        raise Skipped("it takes Linux's prlimit")
+    import resource
+
+    async with campaign.stage(latency=0) as stage:
+        others = [row["id"] for row in stage.rows if row["id"] not in ("q0", "q2")]
+        (await stage.run(ids=",".join(others))).expect(COMPLETE)
+        stage.simulator.configure(latency=2)
+        run = stage.start()
+        await run.reach(lambda: len(purchases(run.entries)) == 2)
+        size = stage.journal.stat().st_size
+        resource.prlimit(run.child.pid, resource.RLIMIT_FSIZE, (size, size))
+        stage.journal_is_whole = False
+        ending = await run.end(abrupt=True)
+        rescued = next(stage.folder.glob("asynceval-rescued-*"), None)
+        expect(rescued, "the last replies were saved nowhere")
+        ending.expect(INCOMPLETE, rescued.name)
+        with stage.journal.open("ab") as journal:
+            journal.write(rescued.read_bytes())
+        stage.journal_is_whole = True
+        expect(not await stage.finish(), "the rescued replies were bought again")
+    return "the last 2 replies went to a file that the message names; once appended, nothing was bought again"
 
 
 async def read_only_folder(campaign: Campaign) -> str:

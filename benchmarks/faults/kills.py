@@ -44,13 +44,11 @@ class Tally:
 
 
 async def kills(campaign: Campaign) -> str:
-    return await _kill_often(
-        campaign, {"openai-compatible": 3} if campaign.quick else dict.fromkeys(MODELS, 38)
-    )
+    return await _kill_often(campaign, {"openai": 3} if campaign.quick else dict.fromkeys(MODELS, 38))
 
 
 async def batch_kills(campaign: Campaign) -> str:
-    wanted = {"anthropic": 2} if campaign.quick else dict.fromkeys(BATCH_PROVIDERS, 16)
+    wanted = {"openai": 2} if campaign.quick else dict.fromkeys(BATCH_PROVIDERS, 16)
     return await _kill_often(campaign, wanted, batch=True, batch_poll=0.1)
 
 

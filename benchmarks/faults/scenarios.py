@@ -23,6 +23,7 @@ SCENARIOS: dict[str, Callable[[Campaign], Awaitable[str]]] = {
         signals.closed_pipe,
         signals.second_process,
         disks.full_disk,
+        disks.journal_unwritable,
         disks.read_only_folder,
         disks.unwritable_cache,
         damage.journal_cut,

@@ -22,8 +22,8 @@ from benchmarks.faults.verdicts import expect
 COMPLETE, BAD_INPUT, INCOMPLETE, INTERRUPTED = 0, 2, 3, 130
 CONCURRENCY = 8
 MODELS = {
-    "openai-compatible": "simulated-gpt-4o",
     "openai": "simulated-gpt-4o",
+    "openai-compatible": "simulated-gpt-4o",
     "anthropic": "simulated-claude-sonnet-4-5",
     "gemini": "simulated-gemini-2.5-flash",
 }
@@ -50,7 +50,7 @@ class Campaign:
 
     @asynccontextmanager
     async def stage(
-        self, count: int | None = None, provider: str = "openai-compatible", **settings: Any
+        self, count: int | None = None, provider: str = "openai", **settings: Any
     ) -> AsyncIterator["Stage"]:
         """`settings` are the simulator's."""
         defaults = {"seed": self.seed, "latency": 0.1, "reasoning_tokens": _REASONING_TOKENS}
