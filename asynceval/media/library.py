@@ -47,7 +47,6 @@ class MediaLibrary:
         self._infos: dict[Source, VideoInfo] = {}
         self._expected: dict[Source, set[View]] = {}
         self._made: set[str] = set()
-        self._unstarted: set[Source] = set()
         self._in_use: WeakValueDictionary[str, Pack] = WeakValueDictionary()
         self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
         self._failures: dict[Hashable, str] = {}
@@ -84,10 +83,7 @@ class MediaLibrary:
 
     def expect(self, clip: Clip, rule: FrameRule) -> None:
         """Announces frames that will be asked for, so that the source's one pass makes them too."""
-        if clip.source not in self._expected:
-            self._expected[clip.source] = set()
-            self._unstarted.add(clip.source)
-        self._expected[clip.source].add(View((clip.start, clip.end), rule))
+        self._expected.setdefault(clip.source, set()).add(View((clip.start, clip.end), rule))
 
     @asynccontextmanager
     async def frames(self, clip: Clip, rule: FrameRule) -> AsyncIterator[list[Image]]:
@@ -141,7 +137,6 @@ class MediaLibrary:
             job = FramesJob(source, tuple(views), frozenset(held))
             pack = await self._make(source, partial(self._workshop.add_frames, name, job, pack))
         self._made.add(name)
-        self._unstarted.discard(source)
         self._in_use[name] = pack
         return pack
 
@@ -158,9 +153,8 @@ class MediaLibrary:
         )
 
     def _run(self, source: Source, job: Job, output: Output) -> Table:
-        # A source to a core is cheapest. Only the last few sources spread over the cores left idle.
-        self._unstarted.discard(source)
-        spare = self.workers // (len(self._unstarted) + 1) if isinstance(job, FramesJob) else 1
+        # Threads within a decoder cost extra CPU, so they are for runs with fewer sources than cores.
+        spare = self.workers // len(self._expected) if isinstance(job, FramesJob) else 1
         with blaming(source):
             table = (
                 self._cluster.run(job, output) if self._cluster else job.run(output, min(max(spare, 1), 16))
