@@ -194,7 +194,8 @@ class Runner:
         try:
             lane.run.folder.check_writable()
         except RunStopped as error:
-            lane.error = error
+            stop["reason"], stop["message"] = "error", str(error)  # Even if all was asked: not all was kept.
+            return stop
         if (units := lane.watch.precise_at) is not None:
             stop["questions"] = sum(map(len, lane.run.units[:units]))
             stop["reason"] = "precision"
