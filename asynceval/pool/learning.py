@@ -64,7 +64,7 @@ class LearntPace:
         self.due = max(self.due, now - 0.02) + interval
         if sprint and won:
             self._start_afresh(SPRINT_SPEED * sprint.rate, now)
-        elif growth > FORGET_AT:
+        elif growth > FORGET_AT and self._totals[REQUESTS] > self._accepted_at_pause + STRAGGLERS:
             self._start_afresh(None, now)
 
     def rejected(self, tokens: float, pause: Pause, last_minute: tuple[int, float]) -> None:
