@@ -68,7 +68,9 @@ class Batcher:
         self._gatherer: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def ask(self, request: Request, attempts: Exchange, priority: int = 0) -> Reply | Failure:
+    async def ask(
+        self, request: Request, attempts: Exchange, priority: int = 0, *, failed_before: bool = False
+    ) -> Reply | Failure:
         if problem := self._party.provider.check(request):
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=problem)
         size = body_size(self._api.entry(_custom_id(_new_tag(), 10**12), request))

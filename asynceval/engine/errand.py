@@ -33,7 +33,9 @@ class Dispatcher(Protocol):
     @property
     def capacity(self) -> int: ...
 
-    async def ask(self, request: Request, attempts: Exchange, priority: int = 0) -> Reply | Failure: ...
+    async def ask(
+        self, request: Request, attempts: Exchange, priority: int = 0, *, failed_before: bool = False
+    ) -> Reply | Failure: ...
 
 
 @dataclass
@@ -145,7 +147,9 @@ class Errand:
             raise Halted
         self.exchange = exchange
         try:
-            result = await dispatcher.ask(request, exchange, self._order)
+            result = await dispatcher.ask(
+                request, exchange, self._order, failed_before=exchange.failed_before
+            )
         except RunStopped as error:
             message = exchange.party.with_flags(str(error))
             if exchange.party.role == "judge":

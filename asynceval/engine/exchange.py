@@ -35,6 +35,7 @@ class Exchange:
         self.failure: Failure | None = None
         """How the last attempt ended, if it failed."""
         self.halted = False
+        self.failed_before = key in folder.history.given_up
         self._folder, self._budget, self._ticket = folder, budget, ticket
         self._question, self._key, self._context = question, key, context
         self._worst, self._keep_back, self._before_waiting = worst, keep_back, before_waiting

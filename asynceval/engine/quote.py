@@ -1,19 +1,19 @@
 """`asynceval plan`: requests, tokens, dollars, time and precision, before anything is sent."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import TypedDict
 
 from asynceval.core.errors import RunStopped
-from asynceval.core.question import Question
 from asynceval.engine.composer import Composer
 from asynceval.engine.evaluate import evaluate, media_library
 from asynceval.engine.forecast import Call, Forecast, Seen, forecast
 from asynceval.engine.party import Party
 from asynceval.engine.runner import Runner
 from asynceval.engine.study import Study
+from asynceval.scoring.clusters import count_clusters
 from asynceval.scoring.planning import detectable_difference, expected_margin
 
 
@@ -82,7 +82,7 @@ async def quote(study: Study) -> Quote:
         spent = study.spent_by_other_runs() + sum(one.spent for one in forecasts)
         count, rounds = _stretch(config.budget - spent, by_unit)
     questions = [question for unit in selection.units[:count] for question in unit]
-    clusters = _clusters(questions)
+    clusters = count_clusters(questions)
     margins = (
         expected_margin(len(questions), count, selection.population["units"], clusters) if count else None
     )
@@ -133,10 +133,6 @@ def _stretch(money: float, units: Sequence[Sequence[Call]]) -> tuple[int, int]:
         held += worst
         due += sum(call.cost() or 0 for call in calls)
     return len(units), rounds
-
-
-def _clusters(questions: Iterable[Question]) -> int:
-    return len({question.clips[0].source if question.clips else question.unit for question in questions})
 
 
 def _dollars(calls: Sequence[Call]) -> Dollars | None:

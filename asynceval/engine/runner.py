@@ -31,6 +31,7 @@ class Runner:
         self.stops: list[StopRecord] = []
         """How each run of the latest `work` ended."""
         self._lanes: list[Lane] = []
+        self._pools: Pools | None = None
         self._asides: list[asyncio.Task[None]] = []
 
     @property
@@ -42,6 +43,8 @@ class Runner:
         self.interrupted = True
         for lane in self._lanes:
             lane.close("model", "judge")
+        if self._pools:
+            self._pools.halt()
         for aside in self._asides:
             aside.cancel()
 
@@ -58,7 +61,9 @@ class Runner:
         admission = Admission(runs, budget)
         self.started = True
         async with AsyncExitStack() as stack:
-            pools = await stack.enter_async_context(Pools(cache_root(config.cache_dir), self.notify))
+            self._pools = pools = await stack.enter_async_context(
+                Pools(cache_root(config.cache_dir), self.notify)
+            )
             try:
                 stalled = await self._collect_batches(runs, pools, config)
                 self._lanes = [Lane(n, run, admission, config, self.notify) for n, run in enumerate(runs)]

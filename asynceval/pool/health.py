@@ -88,7 +88,7 @@ class Health:
             return False
         self._failed[serial] = Evidence(
             unavailable=unreachable(failure) or (unavailable(failure) and tries.alone < 2),
-            question=None if tries.alone else tries,
+            question=None if tries.alone or tries.failed_before else tries,
         )
         self._longest_probe = BILLED_PROBE_SECONDS if failure.maybe_billed else PROBE_SECONDS
         if self.down_since is None:
@@ -102,12 +102,13 @@ class Health:
     def out_of_patience(self, now: float) -> bool:
         return now >= self._deadline
 
-    def refuses_everything(self, serial: int, failure: Failure) -> bool:
+    def refuses_everything(self, serial: int, failure: Failure, tries: Tries) -> bool:
         """Whether the first requests have all been refused, for good and in the same words."""
         if self.served or failure.action is not Action.FAIL:
             return False
         words = re.sub(r"\S*\d\S*", "", failure.message)
-        self._first_refusals[serial] = f"{failure.status} {words}"
+        if not tries.failed_before:
+            self._first_refusals[serial] = f"{failure.status} {words}"
         self._failed[serial] = Evidence()
         first = takewhile(self._failed.__contains__, range(1, LONGEST_SCAN))
         refusals = [self._first_refusals[each] for each in first if each in self._first_refusals]

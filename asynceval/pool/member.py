@@ -116,7 +116,7 @@ class Member:
             tries.excuse(0)
         elif failure.action is Action.FAIL:
             tries.give_up()
-            if self.health.refuses_everything(serial, failure):
+            if self.health.refuses_everything(serial, failure, tries):
                 self._retire(f"The first requests all failed alike: {failure.message}")
         else:
             self._faulted(serial, failure, tries, now)

@@ -15,7 +15,7 @@ from asynceval.pool.dispatch import Demand, Dispatcher
 from asynceval.pool.estimates import Estimator
 from asynceval.pool.health import PROBE_SECONDS
 from asynceval.pool.member import Member, Slot
-from asynceval.pool.redaction import Redactor, public_url
+from asynceval.pool.redaction import Redactor
 from asynceval.pool.retries import Tries, retry
 from asynceval.pool.transport import Transport
 from asynceval.pool.unmetered import Unmetered, endpoints_doing
@@ -84,11 +84,6 @@ class Pool:
     def in_flight(self) -> int:
         return sum(member.in_flight for member in self._members)
 
-    @property
-    def base_urls(self) -> list[str]:
-        urls = (self.redact(public_url(member.access.base_url)) for member in self._members)
-        return list(dict.fromkeys(urls))
-
     def redact(self, text: str) -> str:
         return self._redactor.message(text)
 
@@ -99,7 +94,9 @@ class Pool:
     async def close(self) -> None:
         await self._dispatcher.close()
 
-    async def ask(self, request: Request, attempts: Attempts, priority: int = 0) -> Reply | Failure:
+    async def ask(
+        self, request: Request, attempts: Attempts, priority: int = 0, *, failed_before: bool = False
+    ) -> Reply | Failure:
         """The final result. A lower priority goes first.
 
         Raises RunStopped once no member is usable, Halted after `halt`, and VideoError if media is gone.
@@ -107,7 +104,7 @@ class Pool:
         if problem := self._provider.check(request):
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=problem)
         tokens = self._provider.estimate(request.shape).expected
-        job = Job(request, attempts, priority, tokens, Tries(self._model.max_attempts))
+        job = Job(request, attempts, priority, tokens, Tries(self._model.max_attempts, failed_before))
         result = await self._attempt(job)
         if isinstance(result, Reply):
             return result

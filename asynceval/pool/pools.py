@@ -50,6 +50,10 @@ class Pools:
             self._pools[provider] = Pool(provider, members, self._transport, self._redactor, self._notify)
         return self._pools[provider]
 
+    def halt(self) -> None:
+        for pool in self._pools.values():
+            pool.halt()
+
     def _member(self, provider: Provider, endpoint: Endpoint) -> Member:
         access = provider.access(endpoint, self._environ)
         self._redactor.add(access.key)

@@ -31,6 +31,8 @@ class Tries:
     """One request's failures so far."""
 
     allowed: int
+    failed_before: bool = False
+    """In an earlier invocation, so failing again says nothing about the endpoint."""
     strikes: int = 0
     faults: int = 0
     """Failures other than 429s, excused or not."""

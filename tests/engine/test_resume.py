@@ -231,3 +231,21 @@ async def test_extra_body_continues_a_run_and_its_key_is_not_stored(ten):
             card = await Session(data=ten, base_url=server.url, extra_body={"stop": ("x",), "api_key": key})
     assert (len(server.bodies), server.bodies[0]["api_key"]) == (10, "hush-one")
     assert "hush" not in Path(card["path"], "run.json").read_text()
+
+
+async def test_questions_that_failed_alike_before_do_not_stop_a_run_again(tmp_path):
+    data = write_questions(tmp_path / "q.jsonl", 40)
+    async with scripted(lambda body: error(400, "too long")) as server:
+        card = await Session(data=data, base_url=server.url, concurrency=1)
+        assert "failed alike" in card["stop"]["message"]
+        hopeless = set(server.asked)
+        server.answer = lambda body: error(400, "too long") if number_of(body) in hopeless else "A"
+        card = await Session(data=data, base_url=server.url, concurrency=1)
+    assert (card["counts"]["failed"], card["counts"]["scored"]) == (10, 30)
+
+
+async def test_a_password_in_the_address_is_not_stored(ten):
+    async with scripted("A") as server:
+        card = await Session(data=ten, base_url=server.url.replace("//", "//me:hunter22@") + "?code=hunter22")
+    assert card["complete"]
+    assert not any(b"hunter22" in file.read_bytes() for file in Path(card["path"]).iterdir())

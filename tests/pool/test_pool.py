@@ -183,9 +183,8 @@ async def test_a_placeholder_key_is_masked_in_messages_but_not_in_answers():
 
 
 @virtual
-async def test_base_urls_hold_no_credentials():
+async def test_credentials_in_an_address_are_redacted():
     async with Host().pool(base_url="http://me:hunter22@127.0.0.1:9/v1?code=0123456789") as pool:
-        assert pool.base_urls == ["http://127.0.0.1:9/v1"]
         assert pool.redact("hunter22 0123456789") == "[redacted] [redacted]"
 
 
