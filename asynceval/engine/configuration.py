@@ -16,6 +16,11 @@ _MODEL_KEYS = set(Model.model_fields) - {"name"}
 _JUDGE_KEYS = {f"judge_{key}" for key in _MODEL_KEYS}
 _TOP_KEYS = set(Config.model_fields) | _MODEL_KEYS | _JUDGE_KEYS | {"model"}
 _PATH_KEYS = ("data", "out", "cache_dir")
+_SYNTAX_HINTS = {
+    "\\": "Write a Windows path in single quotes, or with forward slashes.",
+    "\N{NO-BREAK SPACE}": "It has non-breaking spaces, as pasted text does: type plain ones.",
+    "```": "Remove the ``` lines that were pasted with it.",
+}
 
 Table = dict[str, Any]
 
@@ -55,9 +60,8 @@ def _read(file: Path) -> Table:
     try:
         table = _normal_keys(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        hint = "Text needs straight quotes, and numbers a decimal point."
-        if "\\" in text:
-            hint += " Write a Windows path in single quotes, or with forward slashes."
+        hints = [hint for sign, hint in _SYNTAX_HINTS.items() if sign in text]
+        hint = " ".join(hints) or "Text needs straight quotes, and numbers a decimal point."
         raise UsageError(f"{file} is not valid TOML: {error}. {hint}") from None
     for key in _PATH_KEYS:
         if key in table:

@@ -86,6 +86,10 @@ class Cache:
     def writing(self) -> Iterator[None]:
         try:
             yield
+        except FileNotFoundError:
+            raise RunStopped(
+                f"The frame cache in {self._cache_dir} was deleted during the run. Run the command again."
+            ) from None
         except OSError as error:
             raise RunStopped(
                 f"The frame cache in {self._cache_dir} cannot be written ({error.strerror or error}). "

@@ -65,6 +65,8 @@ def test_another_model_inherits_no_price_and_another_provider_no_address(write):
         ("rpm = 10", "rpm = -1", "model.rpm = -1: it should be greater than 0"),
         ("rpm = 10", "rpm = nan", "finite"),
         ("rpm = 10", "rpm = 1,5", "line 5"),
+        ("rpm = 10", "rpm =\xa010", "non-breaking"),
+        ("rpm = 10", "```", "pasted"),
         ("[1, 2]", "'cheap'", "IN,OUT"),
         ("openai/a", "a", "PROVIDER/NAME"),
         ("http://127.0.0.1", "user:hush@localhost", "must start with http"),
