@@ -193,8 +193,8 @@ class Run(Process):
             expect(not unrecorded, f"sent without a record: {sorted(unrecorded)[:5]}")
             counted = stage.accounted
             expect(ledger.cost <= counted + _ROUNDING, f"billed ${ledger.cost:.6f}, counted ${counted:.6f}")
-        if self._budget is not None:
-            expect(ledger.cost <= self._budget + _ROUNDING, f"billed ${ledger.cost:.6f} of ${self._budget}")
+            if self._budget is not None:  # The count bounds the bill, and shows a leak sooner.
+                expect(counted <= self._budget + _ROUNDING, f"counted ${counted:.6f} of ${self._budget}")
 
 
 def for_both(**options: Any) -> dict[str, Any]:
