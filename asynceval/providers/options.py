@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Self
 
-import orjson
 from pydantic import Field, ValidationError
 
 from asynceval.core.errors import UsageError, did_you_mean
@@ -78,10 +77,6 @@ def _top_fields(extra_body: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def check_extra_body(model: Model) -> None:
-    try:
-        orjson.dumps(model.extra_body)
-    except TypeError as error:
-        raise UsageError(f"The extra_body of {model.name} cannot be written as JSON: {error}.") from None
     for name, value in _top_fields(model.extra_body):
         reason = _RESERVED.get(name.replace("_", "").lower())
         harmless = (reason is _ONE_REPLY and value == 1) or (reason is _WHOLE and not value)

@@ -77,3 +77,8 @@ def test_mistakes_are_named(write, old, new, message):
     with pytest.raises(UsageError, match=re.escape(message)) as raised:
         build_config(write(CONFIG.replace(old, new)), {})
     assert "hush" not in str(raised.value)
+
+
+def test_a_body_that_json_cannot_hold_is_refused():
+    with pytest.raises(UsageError, match=r"extra_body: .*JSON"):
+        build_config(None, {"task": "custom", "model": "vllm/m", "extra_body": {"x": {1, 2}}})

@@ -168,7 +168,6 @@ def test_anthropic_gets_the_api_version_that_takes_the_settings(settings, versio
         ("vllm/m", {}, {"extra_body": {"max_tokens": 1}}, "--max-output-tokens"),
         ("vllm/m", {}, {"extra_body": {"n": 2}}, "--trials"),
         ("vllm/m", {}, {"extra_body": {"stream": True}}, "read whole"),
-        ("vllm/m", {}, {"extra_body": {"x": {1, 2}}}, "as JSON"),
         ("vllm/m", {}, {"headers": {"a": "b\r\nc: d"}}, "Header 1"),
     ],
 )
