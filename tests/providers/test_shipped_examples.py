@@ -39,11 +39,10 @@ def test_the_manual_names_every_option_and_variable(name):
 
 
 async def test_the_manuals_plugins_work(server):
-    plugins = []
-    for code in re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL):
-        exec(code, names := {})
-        plugins.append(names["Acme"](Model(name="acme/m", base_url=server.url)))
-    preset, own = plugins
+    names, manual = {}, (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
+    for code in re.findall(r"```python\n(.*?)```", manual, re.DOTALL):
+        exec(code, names)
+    preset, own = (names[name](Model(name="acme/m", base_url=server.url)) for name in ("Acme", "Plain"))
     request = Request([image(), Text("Q")])
     server.answer = lambda seen: {"error": {"code": "wallet_empty"}}
     assert (await ask(preset, request)).cause == "billing"
