@@ -33,7 +33,7 @@ def demo(out: Path) -> None:
         show(score_run(models[0]), scorecard_view)
         show(compare_runs(models), comparison_view)
         show(ablation_drops(ablations), ablation_view)
-        write_report(runs, out / "report.html")
+        write_report(runs, out / "report.html", cache_dir=out / "cache")
         click.echo(f"Open the report: {click.format_filename(out / 'report.html')}")
     conclude(runs, interrupted=interrupted)
 

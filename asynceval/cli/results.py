@@ -66,10 +66,6 @@ def report(folders: Sequence[Path], out: Path, thumbnails: bool) -> None:
     """Write one HTML file, for one run or several, that opens offline."""
     from asynceval.report.html import write_report
 
-    if out.suffix.lower() not in (".html", ".htm"):
-        raise UsageError(
-            f"The report is one HTML file. Give --out a name such as {out.stem or 'report'}.html."
-        )
     write_report(read_runs(folders), out, thumbnails=thumbnails)
     click.echo(click.format_filename(out))
 
