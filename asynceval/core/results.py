@@ -59,6 +59,7 @@ class Result:
     reply_at: int | None = None
     """Where the journal holds the whole record; results stay small by leaving the text there."""
     verdict_at: int | None = None
+    """Only for a judge's."""
 
     def correct(self, pass_mark: PassMark) -> bool | None:
         """None if the result is left out of the score."""

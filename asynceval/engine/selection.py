@@ -79,4 +79,6 @@ def _fingerprint(dataset: Dataset, data: Path) -> str:
         ]
         return question.id, question.text, question.answer, list((question.options or {}).items()), clips
 
-    return digest([facts(question) for question in sorted(dataset.questions, key=attrgetter("id"))])
+    # A thousand at a time, so that a large dataset is never held twice.
+    ordered = sorted(dataset.questions, key=attrgetter("id"))
+    return digest([digest(*map(facts, ordered[at : at + 1000])) for at in range(0, len(ordered), 1000)])

@@ -1,6 +1,7 @@
 """The journal folded into what is known: replies, verdicts, failures, open attempts and money."""
 
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,7 +46,13 @@ class KnownVerdict(NamedTuple):
     choice: str | None
     score: float | None
     cost: float
-    offset: int
+    offset: int | None
+
+
+@cache
+def _by_rules(choice: str) -> KnownVerdict:
+    """Its record says nothing more, so all that chose one letter can share an object."""
+    return KnownVerdict(choice, None, 0.0, None)
 
 
 class History:
@@ -181,7 +188,9 @@ class History:
         self._last_number = max(self._last_number, int(key.partition(":")[0]))
         if record["attempt"] is not None:
             cost = self._settle(record, "judge")
-        if "choice" in record or "score" in record:
+        if record["grader"] == RULES:
+            self.verdicts[key] = _by_rules(record["choice"])
+        elif "choice" in record or "score" in record:
             self.working_graders.add(record["grader"])
             self.verdicts[key] = KnownVerdict(record.get("choice"), record.get("score"), cost, offset)
 
