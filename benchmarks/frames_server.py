@@ -26,8 +26,9 @@ async def answer(request):
         pass
     message = {"role": "assistant", "content": REPLIES[request.match_info["role"]]}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    usage = {"prompt_tokens": 1000, "completion_tokens": 1}
-    return web.json_response({"model": "x", "choices": [choice], "usage": usage})
+    usage = {"prompt_tokens": 1000, "completion_tokens": 1, "total_tokens": 1001}
+    envelope = {"id": "1", "object": "chat.completion", "created": 0, "model": "x"}
+    return web.json_response(envelope | {"choices": [choice], "usage": usage})
 
 
 async def serve():

@@ -14,7 +14,7 @@ def evaluate(url, count, concurrency, folder):
     model = get_model("openai-api/local/x", base_url=url, api_key="none")
     task = Task(dataset=samples, scorer=match())
     [log] = eval(task, model=model, max_connections=concurrency, log_dir=folder, display="none")
-    assert log.results.completed_samples == count
+    assert log.results and log.results.completed_samples == count, log.error
 
 
 if __name__ == "__main__":
