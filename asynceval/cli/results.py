@@ -25,10 +25,10 @@ def read_runs(folders: Iterable[Path]) -> list["RunResults"]:
 
 def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str | None = None) -> None:
     from asynceval.cli.output import show
+    from asynceval.core.collector import collector_paused
     from asynceval.core.results import PassMark
     from asynceval.report.terminal import scorecard_view
     from asynceval.scoring.scorecard import score_run
-    from asynceval.store.reading import collector_paused
 
     with collector_paused():
         cards = [score_run(run, None if pass_mark is None else PassMark.parse(pass_mark)) for run in runs]

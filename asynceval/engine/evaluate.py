@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import AsyncExitStack
 
+from asynceval.core.collector import collector_paused
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Source
 from asynceval.core.records import Record
@@ -15,7 +16,6 @@ from asynceval.engine.study import Study
 from asynceval.media import MediaLibrary
 from asynceval.store.history import History
 from asynceval.store.manifest import add_to_experiment
-from asynceval.store.reading import collector_paused
 from asynceval.store.writing import open_folder, writable
 
 _HASHING = "Reading the videos to fingerprint them. This happens once for each file."

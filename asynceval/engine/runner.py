@@ -6,6 +6,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from typing import Any
 
+from asynceval.core.collector import collector_relaxed
 from asynceval.core.errors import Halted, RunStopped
 from asynceval.core.paths import cache_root
 from asynceval.core.records import StopRecord
@@ -61,6 +62,7 @@ class Runner:
         admission = Admission(runs, budget)
         self.started = True
         async with AsyncExitStack() as stack:
+            stack.enter_context(collector_relaxed())
             self._pools = pools = await stack.enter_async_context(
                 Pools(cache_root(config.cache_dir), self.notify)
             )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from asynceval.core.collector import collector_paused
 from asynceval.core.errors import UsageError
 from asynceval.core.settings import Config, Model
 from asynceval.engine.folders import Identity, place_runs
@@ -16,7 +17,6 @@ from asynceval.engine.selection import Selection, select
 from asynceval.engine.viewing import Viewing
 from asynceval.store.history import History
 from asynceval.store.manifest import read_experiment
-from asynceval.store.reading import collector_paused
 from asynceval.tasks import load_task
 from asynceval.tasks.base import Task
 

@@ -1,11 +1,10 @@
 """Reading a run folder. It takes no lock, so it works while the run is going."""
 
-import gc
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from asynceval.core.collector import collector_paused
 from asynceval.core.errors import UsageError
 from asynceval.core.records import Grading, Manifest, Record
 from asynceval.core.results import RunResults
@@ -83,15 +82,3 @@ class RecordReader:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Loading makes many small objects and no cycles; looking for cycles meanwhile doubles its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -8,6 +8,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from asynceval.core.collector import collector_paused
 from asynceval.core.errors import RunStopped, UsageError
 from asynceval.core.records import AttemptRecord, Manifest, Record
 from asynceval.store.history import History, KnownReply
@@ -15,7 +16,7 @@ from asynceval.store.journal import RESERVE_BYTES, Journal
 from asynceval.store.lines import JOURNAL
 from asynceval.store.manifest import MANIFEST, write_manifest
 from asynceval.store.questions import merge_rows
-from asynceval.store.reading import RecordReader, collector_paused
+from asynceval.store.reading import RecordReader
 
 _LOCK = ".lock"
 
