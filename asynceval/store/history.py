@@ -112,7 +112,7 @@ class History:
         """Types that this version does not know are passed over."""
         match record["type"]:
             case "attempt":
-                self._last_number = max(self._last_number, record["attempt"])
+                self._note_number(record["attempt"])
                 self.open_attempts[record["attempt"]] = record
                 self.given_up.pop(record["key"], None)
                 self.spend.requests += 1
@@ -168,9 +168,13 @@ class History:
             result.outcome, result.choice, result.score = "answered", verdict.choice, verdict.score
         return result
 
+    def _note_number(self, number: int) -> None:
+        if number > self._last_number:  # On a path this hot, max() costs several times as much.
+            self._last_number = number
+
     def _apply_reply(self, record: Any, offset: int) -> None:
         cost = self._settle(record, "model")
-        self._last_number = max(self._last_number, record["serial"])
+        self._note_number(record["serial"])
         self.replies[record["key"]] = KnownReply(
             record["serial"],
             record["status"],
@@ -185,7 +189,7 @@ class History:
     def _apply_verdict(self, record: Any, offset: int) -> None:
         key, cost = record["key"], 0.0
         # If damage took the reply, a new one must not get its serial and inherit this verdict.
-        self._last_number = max(self._last_number, int(key.partition(":")[0]))
+        self._note_number(int(key.partition(":")[0]))
         if record["attempt"] is not None:
             cost = self._settle(record, "judge")
         if record["grader"] == RULES:
@@ -197,7 +201,7 @@ class History:
     def _settle(self, record: Any, role: str) -> float:
         """A record without a cost leaves its attempt's worst case counted as spent."""
         attempt = self.open_attempts.pop(record["attempt"], None)
-        if not self.simulated and (request_id := record.get("request_id")):
+        if not self.simulated and "sim" in (request_id := record.get("request_id") or ""):
             self.simulated = bool(_SIMULATED_REQUEST.fullmatch(request_id))
         spend, tokens = self.spend, self.spend.tokens[role]
         for name, count in record.get("usage", {}).items():

@@ -9,7 +9,7 @@ import orjson
 
 JOURNAL = "journal.jsonl"
 _SEAL = b',"crc":"%08x"}\n'
-_SEAL_LENGTH = len(_SEAL % 0)
+_SEAL_LENGTH = len(_SEAL.rstrip() % 0)
 
 
 def encode(record: object) -> bytes:
@@ -21,15 +21,11 @@ def decode(line: bytes) -> Any:
     """The record, or None if the line is damaged. A line that another tool wrote needs no checksum."""
     try:
         record = orjson.loads(line)
-    except orjson.JSONDecodeError:
+        seal = record.pop("crc", None)
+        intact = seal is None or int(seal, 16) == crc32(line.rstrip()[:-_SEAL_LENGTH])
+    except (ValueError, TypeError, AttributeError):  # Not JSON, not an object, or not a checksum.
         return None
-    if not isinstance(record, dict):
-        return None
-    if record.pop("crc", None) is None:
-        return record
-    if not line.endswith(b"}\n"):
-        line = line.rstrip() + b"\n"
-    return record if line.endswith(_SEAL % crc32(line[:-_SEAL_LENGTH])) else None
+    return record if intact else None
 
 
 def scan(path: Path) -> Iterator[tuple[int, Any]]:

@@ -12,6 +12,7 @@ from asynceval.core.paths import replace_file
 from asynceval.core.question import Clip, Question, Source
 
 QUESTIONS = "questions.jsonl"
+_REQUIRED = frozenset({"id", "request", "gold", "text", "answer"})
 
 
 @dataclass(slots=True)
@@ -64,7 +65,7 @@ def from_row(row: dict[str, Any]) -> Entry:
         text=row["text"],
         answer=row["answer"],
         options=row.get("options"),
-        clips=tuple(map(_clip, row.get("clips", ()))),
+        clips=tuple(map(_clip, row["clips"])) if "clips" in row else (),
         group=row.get("group"),
         tags=row.get("tags"),
         distractors=row.get("distractors"),
@@ -88,7 +89,7 @@ def read_rows(folder: Path) -> Iterator[dict[str, Any]]:
                     row = orjson.loads(line)
                 except orjson.JSONDecodeError:
                     continue
-                if isinstance(row, dict) and row.keys() >= {"id", "request", "gold", "text", "answer"}:
+                if isinstance(row, dict) and row.keys() >= _REQUIRED:
                     yield row
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error
