@@ -14,6 +14,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from queue import SimpleQueue
 
 from filelock import FileLock
 
@@ -23,9 +24,10 @@ from asynceval.core.errors import RunStopped
 class Pin:
     """A private name for a file, removed once nothing refers to this object."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, released: SimpleQueue[Path | None]) -> None:
         self.path = path
-        weakref.finalize(self, _remove, path)
+        # The last reference often goes on the event loop, which must not wait for the disk.
+        weakref.finalize(self, released.put, path)
 
 
 class Cache:
@@ -35,6 +37,7 @@ class Cache:
         self._live = media_folder(cache_dir) / "live" / uuid.uuid4().hex
         self._alive: FileLock | None = None
         self._guard = threading.Lock()
+        self._released: SimpleQueue[Path | None] = SimpleQueue()
         self._room = 0
         """Bytes that may be added before the folder is measured again."""
 
@@ -46,8 +49,9 @@ class Cache:
                 alive = FileLock(self._live.with_suffix(".lock"), thread_local=False)
                 alive.acquire()
                 self._alive = alive
+                threading.Thread(target=self._remove_released, name="unpin", daemon=True).start()
             self._live.mkdir(parents=True, exist_ok=True)
-        return Pin(self._live / f"{uuid.uuid4().hex}{suffix}")
+        return Pin(self._live / f"{uuid.uuid4().hex}{suffix}", self._released)
 
     def pin(self, name: str) -> Pin | None:
         entry = self._entries / name
@@ -76,6 +80,7 @@ class Cache:
 
     def close(self) -> None:
         if self._alive is not None:
+            self._released.put(None)
             shutil.rmtree(self._live, ignore_errors=True)
             self._alive.release()
             self._alive = None
@@ -95,6 +100,10 @@ class Cache:
                 f"The frame cache in {self._cache_dir} cannot be written ({error.strerror or error}). "
                 "Free some space, lower --cache-gb, or choose another folder with --cache-dir."
             ) from None
+
+    def _remove_released(self) -> None:
+        while path := self._released.get():
+            _remove(path)
 
     def _evict(self) -> None:
         entries = _list(self._entries)
