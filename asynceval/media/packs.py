@@ -1,5 +1,6 @@
 """The format of a cache entry: base64, then a JSON table, then the table's length and a checksum."""
 
+import os
 import struct
 import zlib
 from collections.abc import Iterator
@@ -29,9 +30,7 @@ class FileBlob:
         start, stop, _ = slice(start, stop).indices(self.size)
         length = max(stop - start, 0)
         try:
-            with self.pin.path.open("rb", buffering=0) as file:
-                file.seek(self.offset + start)
-                data = file.read(length)
+            data = _read_at(self.pin.path, self.offset + start, length)
         except OSError as error:
             raise VideoError(f"A file of the frame cache cannot be read ({error}); run again.") from None
         if len(data) < length:
@@ -83,3 +82,16 @@ def chunks(path: Path, size: int) -> Iterator[bytes]:
     with path.open("rb") as file:
         for at in range(0, size, _CHUNK):
             yield file.read(min(_CHUNK, size - at))
+
+
+def _read_at(path: Path, offset: int, length: int) -> bytes:
+    """Runs for each frame of each request, where a file object's extra system calls show."""
+    if not hasattr(os, "pread"):
+        with path.open("rb") as file:
+            file.seek(offset)
+            return file.read(length)
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.pread(descriptor, length, offset)
+    finally:
+        os.close(descriptor)
