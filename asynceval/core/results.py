@@ -107,3 +107,7 @@ class RunResults:
     """The models that replies name, with counts."""
     warnings: list[str]
     """About the videos, and about damage found while reading the folder."""
+
+    def __repr__(self) -> str:
+        """Short, since asyncio.run spells out its task's result on the way out, twice."""
+        return f"<RunResults of {self.path}: {len(self.results)} results>"
