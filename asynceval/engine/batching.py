@@ -183,8 +183,9 @@ class Batcher:
             else:
                 found = await self._find_lost(tag, ids, attempts[0]["time"])
         except ProviderError as error:
+            why = str(error).rstrip(".")
             raise RunStopped(
-                f"A batch at {self._party.model.name} cannot be reached: {error}. Run again to collect it."
+                f"A batch at {self._party.model.name} cannot be reached: {why}. Run again to collect it."
             ) from None
         otherwise = found.get(WHOLE_BATCH, _NOT_SERVED)
         return [self._redacted(found.get(custom_id, otherwise)) for custom_id in ids]

@@ -173,7 +173,8 @@ class Runner:
             result = await pools.pool(judging.judge.provider).ask(request, exchange)
             if isinstance(result, Failure):
                 self.notify(
-                    f"The judge failed a trial request: {result.message}. Replies can be judged later."
+                    f"The judge failed a trial request: {result.message.rstrip('.')}. "
+                    "Replies can be judged later."
                 )
             elif result.status == "truncated":
                 raise RunStopped("Its verdict was cut off: raise --judge-max-output-tokens.")

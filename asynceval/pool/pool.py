@@ -240,11 +240,13 @@ class Pool:
         """Run a step of a batch on the first member, outside the quota.
 
         Raises ProviderError, or RunStopped if the user must act. A step that is not `repeatable` is never
-        tried again once it may have been served.
+        tried again once it may have been served. The others are tried for the whole patience, since a day
+        of polling is bound to meet a bad minute.
         """
         member = self._members[0]
         steps = self._unmetered[member]
-        result = await steps.persist(partial(operation, steps.send, member.access), repeatable=repeatable)
+        step = partial(operation, steps.send, member.access)
+        result = await steps.persist(step, repeatable=repeatable, patient=repeatable)
         if not isinstance(result, Failure):
             return result
         if result.action is Action.STOP:

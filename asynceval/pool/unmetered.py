@@ -36,8 +36,13 @@ class Unmetered:
         self._reached = self._reached or response.status < 500
         return response
 
-    async def persist(self, step: Callable[[], Awaitable[T]], *, repeatable: bool = True) -> T | Failure:
-        """An outage is waited out only at an address that has been seen to work."""
+    async def persist(
+        self, step: Callable[[], Awaitable[T]], *, repeatable: bool = True, patient: bool = False
+    ) -> T | Failure:
+        """An outage is waited out only at an address that has been seen to work.
+
+        For a `patient` step, any failure that may pass counts as an outage.
+        """
         clock = asyncio.get_running_loop().time
         tries, deadline = Tries(self._model.max_attempts), clock() + self._model.patience
 
@@ -48,7 +53,7 @@ class Unmetered:
                 failure = self._redactor.failure(error.failure)
             if failure.action is not Action.RETRY or (failure.maybe_billed and not repeatable):
                 tries.give_up()
-            elif self._reached and clock() < deadline and endpoints_doing(failure):
+            elif self._reached and clock() < deadline and (patient or endpoints_doing(failure)):
                 tries.excuse((believable_hint(failure) or 0) + backoff(tries.excused + 1, PROBE_SECONDS))
             else:
                 tries.strike(failure)

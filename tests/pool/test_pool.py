@@ -207,9 +207,9 @@ async def call_after(*outcomes, repeatable=True):
 
 @virtual
 async def test_call_retries_within_bounds():
-    assert await call_after(*[TIMED_OUT] * 5) == "done"
+    assert await call_after(*[TIMED_OUT] * 20) == "done"
     assert await call_after(*[REFUSED] * 20, repeatable=False) == "done"
-    for hopeless in ([TIMED_OUT] * 6, [REFUSED] * 200):
+    for hopeless in ([TIMED_OUT] * 200, [REFUSED] * 200):
         with pytest.raises(ProviderError):
             await call_after(*hopeless)
 
