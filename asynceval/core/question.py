@@ -1,6 +1,6 @@
 """A benchmark question and the stretches of video that it asks about."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from types import MappingProxyType
@@ -38,23 +38,45 @@ class Question:
     text: str
     """The stem, without the options."""
     answer: str
-    """The gold letter, or the reference answer of an open-ended question."""
+    """The gold letter, or the reference answer. Empty where a split keeps its answers back."""
     options: Mapping[str, str] | None = None
     """Letter to text, in the order shown; None for an open-ended question."""
     clips: tuple[Clip, ...] = ()
     group: str | None = None
     """Questions of one group are sampled together."""
-    tags: Mapping[str, str] | None = None
-    """Columns to break scores down, stratify and filter by."""
+    tags: Mapping[str, str | Sequence[str]] | None = None
+    """Columns to break scores down, stratify and filter by. With several values, it counts in each."""
     distractors: Mapping[str, str] | None = None
     """The kind of each wrong option, by letter."""
     subtitles: tuple[tuple[float, str], ...] = ()
     """Timed lines that a task shows among the frames."""
+    grader: str | None = None
+    """The name of its graders. By default `choice` if it has options, and `judge-score` if not."""
+    alternatives: Sequence[str] = ()
+    """Other answers that are as right as `answer`."""
+    fields: Mapping[str, str] | None = None
+    """The columns that a prompt or a rubric names as placeholders."""
+    images: tuple[Source, ...] = ()
+    """Still images, shown after any clips."""
+    examples: tuple["Question", ...] = ()
+    """Shown first, each with its media and its answer."""
+    rotation_of: str | None = None
+    """The id of the question that this one repeats with its options in another order."""
+
+    @property
+    def grader_name(self) -> str:
+        return self.grader or ("choice" if self.options else "judge-score")
 
     @property
     def unit(self) -> str:
         """The sampling unit. The prefix keeps a group apart from a question of the same name."""
-        return f"q:{self.id}" if self.group is None else f"g:{self.group}"
+        return f"q:{self.rotation_of or self.id}" if self.group is None else f"g:{self.group}"
 
     def tag(self, name: str) -> str | None:
-        return (self.tags or NOTHING).get(name)
+        """Several values are joined by commas."""
+        value = (self.tags or NOTHING).get(name)
+        return value if value is None or isinstance(value, str) else ", ".join(value)
+
+    def tag_values(self, name: str) -> Sequence[str]:
+        value = (self.tags or NOTHING).get(name) or ()
+        return (value,) if isinstance(value, str) else value

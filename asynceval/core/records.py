@@ -46,6 +46,10 @@ class Grading(TypedDict):
     """A hash of the judge, its settings and its prompts."""
     extraction: Extraction
     pass_mark: str
+    scale: NotRequired[list[float]]
+    """The lowest and the highest score of the judge, if not 0 and 5."""
+    graders: NotRequired[dict[str, list[str]]]
+    """For each name that a question gives, the ids of its graders in order."""
 
 
 class Population(TypedDict):
@@ -118,6 +122,7 @@ class ReplyRecord(Settlement):
     """Tells apart the replies under one key: a truncated one, and the one that replaced it."""
     status: ReplyStatus
     text: str
+    reasoning: NotRequired[str]
     finish: NotRequired[str | None]
     max_output_tokens: NotRequired[int]
     frames: NotRequired[list[list[float]]]
@@ -128,8 +133,11 @@ class VerdictRecord(Settlement):
     type: Literal["verdict"]
     grader: str
     choice: NotRequired[str]
+    """The answer that was found in the reply, such as a letter or a number."""
+    value: NotRequired[float]
+    """From 0 to 1."""
     score: NotRequired[float]
-    """A verdict with neither `choice` nor `score` was paid for but could not be read."""
+    """A verdict with no `choice`, `value` or `score` was paid for but could not be read."""
     text: NotRequired[str]
 
 

@@ -27,6 +27,8 @@ class Reply:
 
     text: str
     """The answer alone, without any reasoning."""
+    reasoning: str = ""
+    """What the model thought first, where the host returns it. It is kept, and never graded."""
     status: ReplyStatus = "answered"
     finish: str | None = None
     """The provider's own word for why it ended or was blocked."""

@@ -51,6 +51,9 @@ class Result:
     """`pending` is not yet asked, in flight, or waiting for its verdict."""
     choice: str | None = None
     score: float | None = None
+    """The judge's, on its own scale."""
+    value: float | None = None
+    """From 0 to 1. Without one, the choice is compared with the gold answer."""
     graded_by: Literal["rules", "judge"] | None = None
     cost: float = 0.0
     """Of the reply and the verdict in use."""

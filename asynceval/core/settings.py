@@ -117,6 +117,10 @@ class Model(Endpoint):
             raise ValueError("write it as PROVIDER/NAME, such as openai-compatible/my-model")
         return name.strip()
 
+    def flag(self, name: str) -> str:
+        """How a message spells one of these settings, such as `base-url`."""
+        return f"--{name}"
+
     @property
     def provider(self) -> str:
         return self.name.partition("/")[0]
@@ -132,6 +136,11 @@ class Model(Endpoint):
             Endpoint(**inherited | endpoint.model_dump(exclude_none=True))
             for endpoint in self.endpoints or [Endpoint()]
         ]
+
+
+class Judge(Model):
+    def flag(self, name: str) -> str:
+        return f"--judge-{name}"
 
 
 class Condition(Settings):
@@ -160,7 +169,7 @@ class Config(Condition):
     task_options: dict[str, Any] = Field(default_factory=dict)
     templates: dict[str, Path] = Field(default_factory=dict)
     models: tuple[Model, ...] = ()
-    judge: Model | None = None
+    judge: Judge | None = None
     extraction: Extraction = "auto"
     pass_mark: str = ">3"
     sample: Count | None = None

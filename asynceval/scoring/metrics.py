@@ -59,7 +59,7 @@ def _whole_groups(table: Table, rule: Robustness) -> Column:
 def slice_by(questions: Sequence[Question], breakdown: Breakdown) -> tuple[Column, Column, list[str]]:
     """The rows that have the tag, the number of each one's value, and the values in the order to show."""
     tag = breakdown["tag"]
-    numbers, found = numbered([question.tags.get(tag) if question.tags else None for question in questions])
+    numbers, found = numbered([question.tag(tag) for question in questions])
     listed = {value: place for place, value in enumerate(breakdown.get("values", ()))}
     values = sorted(filter(None, found), key=lambda value: (listed.get(value, len(listed)), _natural(value)))
     places = {value: place for place, value in enumerate(values)}

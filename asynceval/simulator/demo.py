@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from asynceval.core.settings import Config, Model, Price
+from asynceval.core.settings import Config, Judge, Model, Price
 from asynceval.engine.experiments import ablations
 from asynceval.engine.study import Variation
 from asynceval.simulator.settings import QUICK_FAULTS, SimulatorSettings
@@ -25,7 +25,7 @@ def demo_studies(data: dict[str, Path], folder: Path, url: str) -> Iterator[tupl
             task=task,
             data=data[task],
             models=tuple(map(model, names)),
-            judge=model("judge"),
+            judge=Judge(**dict(model("judge"))),
             out=folder / task,
             cache_dir=folder / "cache",
         )

@@ -54,6 +54,10 @@ def to_row(entry: Entry, prompt: str, digests: Iterable[str | None]) -> dict[str
         group=question.group,
         tags=dict(question.tags or {}) or None,
         distractors=dict(question.distractors or {}) or None,
+        grader=question.grader,
+        alternatives=list(question.alternatives) or None,
+        fields=dict(question.fields or {}) or None,
+        rotation_of=question.rotation_of,
         clips=clips or None,
         prompt=prompt,
     )
@@ -69,6 +73,10 @@ def from_row(row: dict[str, Any]) -> Entry:
         group=row.get("group"),
         tags=row.get("tags"),
         distractors=row.get("distractors"),
+        grader=row.get("grader"),
+        alternatives=row.get("alternatives", ()),
+        fields=row.get("fields"),
+        rotation_of=row.get("rotation_of"),
     )
     return Entry(question, row["request"], row["gold"])
 

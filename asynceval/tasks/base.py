@@ -11,6 +11,9 @@ from asynceval.core.layout import Layout
 from asynceval.core.question import Question
 from asynceval.core.records import Extraction
 from asynceval.core.request import Image, Part, Text, Video
+from asynceval.scoring.graders import Grader
+from asynceval.scoring.graders.choice import ChoiceJudge, ChoiceRule
+from asynceval.scoring.graders.score import ScoreJudge
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import TEMPLATES, fill, load_templates, option_fields, quoted
 from asynceval.tasks.tables import Columns, Problems, Row, read_rows
@@ -78,6 +81,14 @@ class Task(ABC):
     def rows(self, path: Path, columns: Columns, problems: Problems) -> Iterator[Row]:
         """For `load`: the rows of a table in any format, read as the task's options say."""
         return read_rows(path, columns, problems, encoding=self.options.encoding, sheet=self.options.sheet)
+
+    @property
+    def graders(self) -> Mapping[str, Sequence[Grader]]:
+        """By the name that a question gives, its graders in order."""
+        return {
+            "choice": (ChoiceRule(), ChoiceJudge(self.judge_prompt)),
+            "judge-score": (ScoreJudge(self.judge_prompt),),
+        }
 
     def prompt(self, question: Question) -> str:
         """The text that follows the media."""

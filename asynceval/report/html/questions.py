@@ -84,7 +84,11 @@ class QuestionData:
                 [printable(letter), self._text(text), printable(kinds.get(letter, ""))]
                 for letter, text in (question.options or {}).items()
             ],
-            "tags": [[printable(name), self._text(value)] for name, value in (question.tags or {}).items()],
+            "tags": [
+                [printable(name), self._text(value)]
+                for name in question.tags or ()
+                for value in question.tag_values(name)
+            ],
             "clips": [clip_row(clip) for clip in question.clips],
             "prompts": [],
             "answers": [],

@@ -1,0 +1,39 @@
+"""Grading the one option that a reply picks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from asynceval.core.question import Question
+from asynceval.core.records import RULES
+from asynceval.core.request import Request, Text
+from asynceval.scoring.choices import extract_choice
+from asynceval.scoring.graders.base import FIRST_JUDGE, Verdict
+from asynceval.scoring.verdicts import read_choice
+
+
+class ChoiceRule:
+    id = RULES
+    uses_judge = False
+
+    def grade(self, question: Question, reply: str) -> Verdict | None:
+        return _verdict(question, extract_choice(reply, question.options or {}))
+
+    def read(self, question: Question, judge_reply: str) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class ChoiceJudge:
+    prompt: Callable[[Question, str], str]
+    id = FIRST_JUDGE
+    uses_judge = True
+
+    def grade(self, question: Question, reply: str) -> Request:
+        return Request([Text(self.prompt(question, reply))])
+
+    def read(self, question: Question, judge_reply: str) -> Verdict | None:
+        return _verdict(question, read_choice(judge_reply, question.options or ()))
+
+
+def _verdict(question: Question, letter: str | None) -> Verdict | None:
+    return None if letter is None else Verdict(choice=letter, value=float(letter == question.answer))
