@@ -21,6 +21,18 @@ class Usage:
     audio: int = 0
 
 
+@dataclass(frozen=True, slots=True)
+class Service:
+    """How a request is served, where that changes its price. None is whatever was asked for."""
+
+    tier: str | None = None
+    """The provider's word in lower case, such as `flex` or `priority`."""
+    region: str | None = None
+
+
+AS_ASKED = Service()
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reply:
     """The model, or its filter, responded. Asking again would buy the same thing twice."""
@@ -35,6 +47,7 @@ class Reply:
     usage: Usage | None = None
     cost: float | None = None
     """Dollars, if the provider reports them (0 for a block that it does not bill)."""
+    service: Service = AS_ASKED
     model: str | None = None
     request_id: str | None = None
 
@@ -53,8 +66,14 @@ class Cause(StrEnum):
     NETWORK = "network"
     TIMEOUT = "timeout"
     MALFORMED = "malformed"
+    NO_REPLY = "no_reply"
+    """A success that reports usage and holds no reply."""
+    FINISH = "finish"
+    """The reply ended for a reason that is a fault, or that is not known."""
     REQUEST = "request"
     TOO_LARGE = "too_large"
+    CONTEXT = "context"
+    """The request does not fit the model's context window."""
     AUTH = "auth"
     BILLING = "billing"
     DAILY_QUOTA = "daily_quota"
@@ -62,6 +81,8 @@ class Cause(StrEnum):
     FILE_NOT_READY = "file_not_ready"
     FILE_GONE = "file_gone"
     EXPIRED = "expired"
+    QUEUE_FULL = "queue_full"
+    """The account's batch queue has no room until earlier batches end, or this batch is larger than it."""
     VIDEO = "video"
     BUDGET = "budget"
     INTERRUPTED = "interrupted"
@@ -81,3 +102,6 @@ class Failure:
     usage: Usage | None = None
     """Set when the provider billed a request that failed."""
     cost: float | None = None
+    service: Service = AS_ASKED
+    most_attempts: int | None = None
+    """Lowers the limit on the request's attempts, where a failure is billed and likely to repeat."""

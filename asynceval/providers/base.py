@@ -180,6 +180,10 @@ class Provider(ABC):
         """The provider options that can change a reply, and so belong in its key."""
         return self.model.provider_options
 
+    def notices(self) -> list[str]:
+        """What a user should know of this model before paying for it, such as its shutdown date."""
+        return []
+
     @abstractmethod
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
         """Raises UsageError, naming the variable or flag, if the key or address is missing."""

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from asynceval.core.reply import Usage
+from asynceval.core.reply import AS_ASKED, Service, Usage
 from asynceval.core.settings import Model, Price
 from asynceval.providers import load_provider
 from asynceval.providers.base import Billing
@@ -65,7 +65,9 @@ class Tariff:
         rates = self._tiers()[0]
         return {name: getattr(rates, name) for name in Price.model_fields}
 
-    def cost(self, usage: Usage, *, batch: bool = False, served_by: str | None = None) -> float:
+    def cost(
+        self, usage: Usage, *, batch: bool = False, served_by: str | None = None, service: Service = AS_ASKED
+    ) -> float:
         for rates in reversed(self._tiers(served_by, batch)):
             if usage.input > rates.above:
                 break
