@@ -1,6 +1,7 @@
 """What a run folder says happened to each question: the input of all scoring."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,35 +11,60 @@ from asynceval.core.question import Question
 from asynceval.core.records import Grading, InvocationRecord, Manifest, StopRecord
 
 Outcome = Literal[
-    "answered", "refused", "blocked", "truncated", "empty", "no_choice", "failed", "unjudged", "pending"
-]
+    "answered", "refused", "blocked", "truncated", "empty", "no_choice",
+    "failed", "unjudged", "pending", "unscored",
+]  # fmt: skip
 UNUSABLE: tuple[Outcome, ...] = ("refused", "blocked", "truncated", "empty", "no_choice")
-"""Outcomes that count as wrong. `failed`, `unjudged` and `pending` are left out of the score."""
+"""Outcomes that count as wrong."""
+MISSING: tuple[Outcome, ...] = ("failed", "unjudged", "pending")
+"""Outcomes that are left out of the score, and leave a run incomplete."""
+DEFAULT_SCALE = (0.0, 5.0)
 
 
 @dataclass(frozen=True, slots=True)
 class PassMark:
-    """The judge's score that counts as right: `>3` or `>=3`. A bare number means that or more."""
+    """The judge's score that counts as right: `>3` or `>=3`. A bare number means that or more.
+
+    Under `mean` no score passes or fails: each is worth its place on the scale.
+    """
 
     score: float
     inclusive: bool
+    mean: bool = False
+    scale: tuple[float, float] = DEFAULT_SCALE
 
     @classmethod
-    def parse(cls, text: str) -> "PassMark":
+    def parse(cls, text: str, scale: Sequence[float] = DEFAULT_SCALE) -> "PassMark":
+        low, high = scale
         written = text.replace(" ", "").replace("≥", ">=")
+        if written.lower() == "mean":
+            return cls(high, inclusive=True, mean=True, scale=(low, high))
         try:
             score = float(written.removeprefix(">").removeprefix("="))
         except ValueError:
             score = math.nan
-        if not 0 <= score <= 5:
-            raise UsageError(f"The pass mark {text!r} is not a score from 0 to 5. Write '>3', '>=3' or '4'.")
-        return cls(score, inclusive=not written.startswith(">") or written.startswith(">="))
+        if not low <= score <= high:
+            mark = low + (high - low + 1) // 2 if high - low > 1 else (low + high) / 2
+            raise UsageError(
+                f"The pass mark {text!r} is not a score from {low:g} to {high:g}. "
+                f"Write '>{mark:g}', '>={mark:g}' or 'mean'."
+            )
+        return cls(score, not written.startswith(">") or written.startswith(">="), scale=(low, high))
+
+    @classmethod
+    def of(cls, grading: Grading, text: str | None = None) -> "PassMark":
+        """The grading's own, or another on its scale."""
+        return cls.parse(grading["pass_mark"] if text is None else text, grading.get("scale", DEFAULT_SCALE))
 
     def passes(self, score: float) -> bool:
         return score >= self.score if self.inclusive else score > self.score
 
+    def worth(self, score: float) -> float:
+        low, high = self.scale
+        return (score - low) / (high - low) if self.mean else float(self.passes(score))
+
     def __str__(self) -> str:
-        return f"{'>=' if self.inclusive else '>'}{self.score:g}"
+        return "mean" if self.mean else f"{'>=' if self.inclusive else '>'}{self.score:g}"
 
 
 @dataclass(slots=True)
@@ -48,8 +74,12 @@ class Result:
     question: Question
     trial: int = 0
     outcome: Outcome = "pending"
-    """`pending` is not yet asked, in flight, or waiting for its verdict."""
+    """`pending` is not yet asked, in flight, or waiting for its verdict.
+
+    `unscored` is any reply to a question that has no gold answer.
+    """
     choice: str | None = None
+    """The answer that was found in the reply, as text."""
     score: float | None = None
     """The judge's, on its own scale."""
     value: float | None = None
@@ -59,16 +89,33 @@ class Result:
     """Of the reply and the verdict in use."""
     latency: float | None = None
     error: str | None = None
+    cause: str | None = None
+    """The kind of that error, as its failure record names it."""
+    input_tokens: int | None = None
+    """As billed for the reply, cached ones included."""
+    expected_input: int | None = None
+    """The estimate of those, if the request carried media."""
+    images: int | None = None
+    """How many frames and still images it carried."""
     reply_at: int | None = None
     """Where the journal holds the whole record; results stay small by leaving the text there."""
     verdict_at: int | None = None
     """Only for a judge's."""
 
-    def correct(self, pass_mark: PassMark) -> bool | None:
-        """None if the result is left out of the score."""
+    def worth(self, pass_mark: PassMark) -> float | None:
+        """From 0 to 1. None if the result is left out of the score."""
         if self.outcome != "answered":
-            return False if self.outcome in UNUSABLE else None
-        return self.choice == self.question.answer if self.score is None else pass_mark.passes(self.score)
+            return 0.0 if self.outcome in UNUSABLE else None
+        if self.score is not None:
+            return pass_mark.worth(self.score)
+        if self.value is not None:
+            return self.value
+        return 1.0 if self.choice == self.question.answer else 0.0
+
+    def correct(self, pass_mark: PassMark) -> bool | None:
+        """Whether it has full worth. None if the result is left out of the score."""
+        worth = self.worth(pass_mark)
+        return None if worth is None else worth == 1
 
 
 @dataclass(slots=True)
@@ -110,6 +157,8 @@ class RunResults:
     """The models that replies name, with counts."""
     warnings: list[str]
     """About the videos, and about damage found while reading the folder."""
+    unselected: int = 0
+    """Questions with a reply in the folder that the latest selection leaves out."""
 
     def __repr__(self) -> str:
         """Short, since asyncio.run spells out its task's result on the way out, twice."""

@@ -75,7 +75,7 @@ def score_run(
 
 
 def own_pass_mark(run: RunResults) -> PassMark:
-    return PassMark.parse(run.grading["pass_mark"])
+    return PassMark.of(run.grading)
 
 
 def few_clusters_note(clusters: int) -> str:
