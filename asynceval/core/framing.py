@@ -27,6 +27,8 @@ class VideoRule:
     audio: bool = False
     fps: float | None = None
     """The rate at which the provider is asked to sample. The clip itself keeps every frame."""
+    as_is: bool = False
+    """Send the source's own file where it is a plain H.264 MP4 with nothing to cut, shrink or silence."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

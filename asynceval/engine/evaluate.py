@@ -1,6 +1,7 @@
 """Carries out a study: opens its folders, keys its questions, and hands the runs to the runner."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 
 from asynceval.core.collector import collector_paused
@@ -21,12 +22,13 @@ from asynceval.store.writing import open_folder, writable
 _HASHING = "Reading the videos to fingerprint them. This happens once for each file."
 
 
-def media_library(config: Config) -> MediaLibrary:
+def media_library(config: Config, notify: Callable[[str], None] | None = None) -> MediaLibrary:
     return MediaLibrary(
         cache_root(config.cache_dir),
         limit_bytes=int(config.cache_gb * 1e9),
         workers=config.workers,
         ray=config.ray,
+        notify=notify,
     )
 
 
@@ -34,7 +36,7 @@ async def evaluate(study: Study, runner: Runner, *, limit: int | None = None) ->
     """With a `limit` on the questions asked, a folder that had a selection keeps it for its score."""
     config = study.config
     async with AsyncExitStack() as stack:
-        media = await stack.enter_async_context(media_library(config))
+        media = await stack.enter_async_context(media_library(config, runner.notify))
         folders = [stack.enter_context(open_folder(spec.path)) for spec in study.specs]
         before = [_standing(folder.history) for folder in folders]
         digests: dict[Source, str] = {}

@@ -9,7 +9,6 @@ from asynceval.core.reply import Reply
 from asynceval.core.results import PassMark
 from asynceval.core.settings import Config
 from asynceval.engine.run import Job, Run
-from asynceval.media.library import CACHE_TOO_SMALL
 from asynceval.scoring.planning import PrecisionRule
 from asynceval.store.history import WARNINGS_LISTED
 
@@ -119,9 +118,7 @@ class Watch:
             return
         for message in composer.media.warnings[self._warnings_seen :]:
             self._warnings_seen += 1
-            if message == CACHE_TOO_SMALL:
-                self._notify(message)
-            elif message not in self._history.video_warnings:
+            if message not in self._history.video_warnings:
                 self._run.folder.record({"type": "warning", "time": time.time(), "message": message})
                 if len(self._history.video_warnings) <= WARNINGS_LISTED:
                     self._notify(message)

@@ -8,7 +8,7 @@ from itertools import chain, pairwise
 from typing import Any
 
 import av
-from av.container import OutputContainer
+from av.container import InputContainer, OutputContainer
 from av.video.frame import VideoFrame
 from av.video.reformatter import ColorRange
 
@@ -19,6 +19,7 @@ from asynceval.media.jobs import ClipJob, Output, Table
 from asynceval.media.limits import check_clip_length
 from asynceval.media.shapes import clip_size
 from asynceval.media.soundtrack import encode_sound
+from asynceval.media.sources import read_blocks
 
 Packets = Iterator["av.Packet[Any]"]
 TICK = Fraction(1, 90_000)
@@ -38,11 +39,18 @@ def _write(job: ClipJob, footage: Footage, output: Output) -> Table:
     sample = _sample(job, footage)
     width, height = clip_size(*footage.canvas.size(sample), job.max_side)
     output.seek(0)
+    whole = start == 0 and end == footage.duration and (width, height) == (sample.width, sample.height)
+    plain = footage if whole and isinstance(footage, Film) and _plays_anywhere(footage, sample) else None
+    facts = {"width": width, "height": height, "duration": end - start}
+    if plain and job.as_is and _goes_as_it_is(plain.container, job.audio):
+        for block in read_blocks(job.source):
+            output.write(block)
+        facts["audio"] = bool(plain.container.streams.audio)
+        return {"facts": facts, "size": output.tell(), "warnings": footage.warnings}
     with ExitStack() as stack:
         clip = stack.enter_context(av.open(output, "w", "mp4", container_options={"fflags": "+bitexact"}))
-        whole = start == 0 and end == footage.duration and (width, height) == (sample.width, sample.height)
-        if whole and isinstance(footage, Film) and _plays_anywhere(footage, sample):
-            tracks = [_copy(footage, clip)]
+        if plain:
+            tracks = [_copy(plain, clip)]
         else:
             tracks = [_encode(footage, numbers, (start, end), job.max_side, (width, height), clip)]
         if job.audio and isinstance(footage, Film):
@@ -51,7 +59,7 @@ def _write(job: ClipJob, footage: Footage, output: Output) -> Table:
                 tracks.append(sound)
         for packet in heapq.merge(*tracks, key=lambda packet: (packet.dts or 0) * packet.time_base):
             clip.mux(packet)
-    facts = {"width": width, "height": height, "duration": end - start, "audio": len(tracks) > 1}
+    facts["audio"] = len(tracks) > 1
     return {"facts": facts, "size": output.tell(), "warnings": footage.warnings}
 
 
@@ -72,6 +80,18 @@ def _plays_anywhere(film: Film, sample: VideoFrame) -> bool:
         and film.seekable
         and film.origin == 0
         and len(film.index.shown) == len(film.index.pts)
+    )
+
+
+def _goes_as_it_is(container: InputContainer, with_sound: bool) -> bool:
+    """Whether the file is a true MP4, with no track that the model should not get or a host may refuse."""
+    streams = container.streams
+    return (
+        container.metadata.get("major_brand", "qt").strip() != "qt"
+        and len(streams.video) == 1
+        and not streams.subtitles
+        and len(streams.audio) <= with_sound
+        and all(track.codec_context and track.codec_context.name == "aac" for track in streams.audio)
     )
 
 

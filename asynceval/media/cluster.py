@@ -82,5 +82,7 @@ class Cluster:
 
 
 def _run_remotely(job: Job) -> tuple[Table, bytes]:
+    from asynceval.media.work import run_job
+
     output = io.BytesIO()
-    return job.run(output, 1), output.getvalue()
+    return run_job(job, output, 1), output.getvalue()

@@ -15,12 +15,15 @@ from asynceval.media.sources import Stretch, open_bytes
 
 # Playlists, scripts and manifests (HLS, concat, DASH, SDP) name other files and URLs, so they are left out.
 VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,ivf"
-IMAGE_FORMATS = "jpeg_pipe,png_pipe,webp_pipe,bmp_pipe"
+# A camera's JPEG that carries a second picture, such as a depth map, reads as "mjpeg".
+IMAGE_FORMATS = "jpeg_pipe,mjpeg,png_pipe,apng,webp_pipe,bmp_pipe"
 CUT_OFF = "the file is cut off; download or copy it again"
 
 
 @contextmanager
-def open_container(source: Source, formats: str = VIDEO_FORMATS) -> Iterator[InputContainer]:
+def open_container(
+    source: Source, formats: str = f"{VIDEO_FORMATS},{IMAGE_FORMATS}"
+) -> Iterator[InputContainer]:
     with open_bytes(source) as file:
         if file.size == 0:
             raise VideoError("the file is empty; download or copy it again")
@@ -44,6 +47,10 @@ def open_container(source: Source, formats: str = VIDEO_FORMATS) -> Iterator[Inp
                 yield container
         except av.FFmpegError as error:
             raise VideoError(f"it cannot be decoded ({error.strerror})") from None
+
+
+def is_image(container: InputContainer) -> bool:
+    return container.format.name in IMAGE_FORMATS.split(",")
 
 
 def is_mp4(container: InputContainer) -> bool:

@@ -1,4 +1,4 @@
-"""A source as numbered, timed frames, whether it is a video or a folder of images."""
+"""A source as numbered, timed frames, whether it is a video, a folder of images or one image."""
 
 from abc import ABC, abstractmethod
 from array import array
@@ -13,9 +13,9 @@ from av.video.stream import VideoStream
 from asynceval.core.errors import VideoError
 from asynceval.core.question import Source
 from asynceval.media.closing import stop_if_closing
-from asynceval.media.container import IMAGE_FORMATS, is_mp4, open_container, video_stream
+from asynceval.media.container import IMAGE_FORMATS, is_image, is_mp4, open_container, video_stream
 from asynceval.media.packets import read_index
-from asynceval.media.pictures import Canvas
+from asynceval.media.pictures import Canvas, on_white
 from asynceval.media.seeking import IndexMisled, Seeker
 from asynceval.media.sources import image_files, is_folder
 
@@ -29,6 +29,8 @@ class Footage(ABC):
     duration: float
     canvas: Canvas
     damaged = False
+    is_picture = False
+    """It may stand where an image is expected. A GIF does so with its first frame."""
 
     @abstractmethod
     def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
@@ -37,6 +39,23 @@ class Footage(ABC):
     @property
     def warnings(self) -> list[str]:
         return self.canvas.warnings + [DAMAGED] * self.damaged
+
+
+class Still(Footage):
+    times, duration, is_picture = (0.0,), 0.0, True
+
+    def __init__(self, container: InputContainer) -> None:
+        stream = video_stream(container)
+        stream.codec_context.options["err_detect"] = "explode"  # Or half a JPEG would be filled in.
+        try:
+            self._frame = first_frame(container, stream)
+        except VideoError:
+            raise VideoError("the image is cut off or damaged, or is an animated WebP") from None
+        self.canvas = Canvas(self._frame.width, self._frame.height)
+        self.size = self.canvas.size(self._frame)
+
+    def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
+        return ((number, on_white(self._frame)) for number in numbers)
 
 
 class ImageFolder(Footage):
@@ -66,6 +85,7 @@ class Film(Footage):
         self.container, self.stream = container, video_stream(container, threads)
         self._source, self._threads = source, threads
         self.canvas = Canvas.of(self.stream)
+        self.is_picture = container.format.name == "gif"
         self.index = read_index(container, self.stream)
         self.seekable = self.index.labelled
         self._set_times([self.index.pts[packet] for packet in self.index.shown])
@@ -125,6 +145,8 @@ def with_footage(source: Source, use: Callable[[Footage], T], threads: int = 1) 
     if is_folder(source):
         return use(ImageFolder(source))
     with open_container(source) as container:
+        if is_image(container):
+            return use(Still(container))
         film = Film(source, container, threads)
         try:
             return use(film)

@@ -5,7 +5,7 @@ from base64 import b64encode
 from asynceval.core.errors import VideoError
 from asynceval.media.footage import Footage, with_footage
 from asynceval.media.instants import choose_frames
-from asynceval.media.jobs import FramesJob, Output, Table
+from asynceval.media.jobs import FramesJob, Output, Table, View
 
 
 def write_frames(job: FramesJob, output: Output, threads: int) -> Table:
@@ -22,7 +22,7 @@ def _write(job: FramesJob, footage: Footage, output: Output) -> Table:
     missing: dict[int, dict[str, tuple[int | None, int]]] = {}
     for view in job.views:
         try:
-            numbers = choose_frames(footage.times, footage.duration, view.window, view.rule)
+            numbers = _choose(footage, view)
         except VideoError as error:
             views[view.key] = str(error)
             continue
@@ -39,3 +39,11 @@ def _write(job: FramesJob, footage: Footage, output: Output) -> Table:
             size = output.write(b64encode(jpeg))
             images[key] = [offset, size, width, height, round(footage.times[number], 6)]
     return {"images": images, "views": views, "warnings": footage.warnings}
+
+
+def _choose(footage: Footage, view: View) -> list[int]:
+    if view.window:
+        return choose_frames(footage.times, footage.duration, view.window, view.rule)
+    if not footage.is_picture:
+        raise VideoError("it is not a JPEG, PNG, WebP, GIF or BMP image")
+    return [0]

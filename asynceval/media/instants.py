@@ -16,6 +16,8 @@ Window = tuple[float | None, float | None]
 
 def clamp(window: Window, duration: float) -> tuple[float, float]:
     """The part of a window that the video covers."""
+    if not duration:
+        raise VideoError("it is an image, where a video is expected")
     start, end = window[0] or 0.0, math.inf if window[1] is None else window[1]
     if not max(start, 0.0) < min(end, duration - TOLERANCE):
         asked = f"from {start:g} s to " + ("the end" if window[1] is None else f"{end:g} s")

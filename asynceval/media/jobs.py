@@ -22,21 +22,18 @@ class Output(Protocol):
     def tell(self) -> int: ...
 
 
-class Job(Protocol):
-    def run(self, output: Output, threads: int) -> Table: ...
-
-
 @dataclass(frozen=True, slots=True)
 class View:
     """The frames that one rule takes from one window."""
 
-    window: Window
+    window: Window | None
+    """None for a still image."""
     rule: FrameRule
 
     @property
     def key(self) -> str:
         rule = self.rule
-        figures = (*self.window, rule.count, rule.fps, rule.max_side, rule.quality)
+        figures = (*(self.window or ()), rule.count, rule.fps, rule.max_side, rule.quality)
         return " ".join("-" if figure is None else repr(float(figure)) for figure in figures)
 
 
@@ -47,11 +44,6 @@ class FramesJob:
     held: frozenset[str] = frozenset()
     """Keys of the images that the cache already has."""
 
-    def run(self, output: Output, threads: int) -> Table:
-        from asynceval.media.frames import write_frames
-
-        return write_frames(self, output, threads)
-
 
 @dataclass(frozen=True, slots=True)
 class ClipJob:
@@ -59,8 +51,7 @@ class ClipJob:
     window: Window
     max_side: int | None
     audio: bool
+    as_is: bool
 
-    def run(self, output: Output, threads: int) -> Table:
-        from asynceval.media.clips import write_clip
 
-        return write_clip(self, output, threads)
+Job = FramesJob | ClipJob

@@ -16,6 +16,7 @@ from asynceval.core.errors import VideoError
 from asynceval.core.framing import FrameRule, VideoInfo, VideoRule
 from asynceval.core.question import Clip, Source
 from asynceval.core.request import Image, Video
+from asynceval.media.activity import Activity
 from asynceval.media.cache import Cache
 from asynceval.media.catalogue import Catalogue
 from asynceval.media.closing import heed
@@ -27,14 +28,23 @@ from asynceval.media.sources import close_archives
 from asynceval.media.workshop import Runner, Workshop
 
 T = TypeVar("T")
-CACHE_TOO_SMALL = "Frames left the cache too early and had to be decoded again. Raise --cache-gb."
+_CACHE_TOO_SMALL = "Frames left the cache too early and had to be decoded again. Raise --cache-gb."
 
 
 class MediaLibrary:
     def __init__(
-        self, cache_dir: Path, *, limit_bytes: int, workers: int | None = None, ray: str | None = None
+        self,
+        cache_dir: Path,
+        *,
+        limit_bytes: int,
+        workers: int | None = None,
+        ray: str | None = None,
+        notify: Callable[[str], None] | None = None,
     ) -> None:
         self.warnings: list[str] = []
+        """What is wrong with the videos, which belongs in a run's record. Advice goes to `notify`, once."""
+        self._notify = notify
+        self._hashing, self._decoding = Activity("hashing"), Activity("decoding")
         self.decodes = 0
         """Jobs that the cache could not spare: passes over a source, and clips cut."""
         self._workers = workers
@@ -65,13 +75,22 @@ class MediaLibrary:
             task.cancel()
         await asyncio.to_thread(self._close)
 
+    @property
+    def busy(self) -> list[Activity]:
+        """The kinds of work that are under way at this moment."""
+        return [activity for activity in (self._hashing, self._decoding) if activity.under_way]
+
     async def digests(self, sources: Iterable[Source]) -> dict[Source, str | VideoError]:
         def each(find: Callable[[Source], T], batch: Iterable[Source]) -> dict[Source, T | VideoError]:
             return {source: _or_error(find, source) for source in batch}
 
+        async def hash_new(source: Source) -> Any:
+            with self._hashing.working(source):
+                return await self._read(_or_error, self._catalogue.hash, source)
+
         known = await self._read(each, self._catalogue.remembered_hash, list(dict.fromkeys(sources)))
         new = [source for source, value in known.items() if value is None]
-        hashed = await asyncio.gather(*(self._read(_or_error, self._catalogue.hash, one) for one in new))
+        hashed = await asyncio.gather(*map(hash_new, new))
         found: dict[Source, str | VideoError] = known | dict(zip(new, hashed, strict=True))
         self._hashes |= {source: value for source, value in found.items() if isinstance(value, str)}
         return found
@@ -81,14 +100,25 @@ class MediaLibrary:
             self._infos[source] = await self._once(("info", source), self._read, self._catalogue.info, source)
         return self._infos[source]
 
-    def expect(self, clip: Clip, rule: FrameRule) -> None:
-        """Announces frames that will be asked for, so that the source's one pass makes them too."""
-        self._expected.setdefault(clip.source, set()).add(View((clip.start, clip.end), rule))
+    def expect(self, clip: Clip, rule: FrameRule | VideoRule) -> None:
+        """Announces what will be asked for, in that order, so that the source's one pass makes it too."""
+        self._decoding.want(clip.source)
+        if isinstance(rule, FrameRule):
+            self._expected.setdefault(clip.source, set()).add(View((clip.start, clip.end), rule))
 
     @asynccontextmanager
     async def frames(self, clip: Clip, rule: FrameRule) -> AsyncIterator[list[Image]]:
-        self.expect(clip, rule)
-        source, key = clip.source, View((clip.start, clip.end), rule).key
+        yield await self._images(clip.source, View((clip.start, clip.end), rule))
+
+    @asynccontextmanager
+    async def still(self, source: Source, rule: FrameRule) -> AsyncIterator[Image]:
+        """An image file, upright and on white. Only the rule's `max_side` and `quality` apply."""
+        view = View(None, FrameRule(count=1, max_side=rule.max_side, quality=rule.quality))
+        yield (await self._images(source, view))[0]
+
+    async def _images(self, source: Source, view: View) -> list[Image]:
+        self._expected.setdefault(source, set()).add(view)
+        key = view.key
         name = f"{digest(RECIPE, await self._hash(source), length=32)}.frames"
         pack = self._in_use.get(name)
         while pack is None or key not in pack.table["views"]:  # A pass under way may predate this view.
@@ -97,16 +127,17 @@ class MediaLibrary:
         keys = pack.table["views"][key]
         if isinstance(keys, str):
             raise VideoError(about(source, keys))
-        yield [
+        return [
             Image(base64=FileBlob(pack.pin, offset, size), width=width, height=height, time=time)
             for offset, size, width, height, time in map(pack.table["images"].get, keys)
         ]
 
     @asynccontextmanager
     async def video(self, clip: Clip, rule: VideoRule) -> AsyncIterator[Video]:
-        job = ClipJob(clip.source, (clip.start, clip.end), rule.max_side, rule.audio)
+        job = ClipJob(clip.source, (clip.start, clip.end), rule.max_side, rule.audio, rule.as_is)
         window = [None if edge is None else float(edge) for edge in job.window]
-        key = digest(RECIPE, await self._hash(clip.source), window, job.max_side, job.audio, length=32)
+        settings = [window, job.max_side, job.audio, *["as is"] * job.as_is]
+        key = digest(RECIPE, await self._hash(clip.source), *settings, length=32)
         name = f"{key}.clip"
         pack = self._in_use.get(name) or await self._once(job, self._clip_pack, name, job)
         self._note(clip.source, pack)
@@ -128,8 +159,9 @@ class MediaLibrary:
     async def _frames_pack(self, name: str, source: Source, key: str) -> Pack:
         pack: Pack | None = self._in_use.get(name) or await self._read(self._workshop.find, name)
         if pack is None or key not in pack.table["views"]:
-            if pack is None and name in self._made:
-                self._warn(CACHE_TOO_SMALL)
+            if pack is None and name in self._made and self._notify:
+                self._notify(_CACHE_TOO_SMALL)
+                self._notify = None
             made, held = (pack.table["views"], pack.table["images"]) if pack else ((), ())
             views = sorted(
                 (one for one in self._expected[source] if one.key not in made), key=lambda one: one.key
@@ -148,16 +180,21 @@ class MediaLibrary:
 
     async def _make(self, source: Source, make: Callable[[Runner], Pack]) -> Pack:
         self.decodes += 1
-        return await asyncio.get_running_loop().run_in_executor(
-            self._decoders, make, partial(self._run, source)
-        )
+        with self._decoding.working(source):
+            return await asyncio.get_running_loop().run_in_executor(
+                self._decoders, make, partial(self._run, source)
+            )
 
     def _run(self, source: Source, job: Job, output: Output) -> Table:
+        from asynceval.media.work import run_job
+
         # Threads within a decoder cost extra CPU, so they are for runs with fewer sources than cores.
         spare = self.workers // len(self._expected) if isinstance(job, FramesJob) else 1
         with blaming(source):
             table = (
-                self._cluster.run(job, output) if self._cluster else job.run(output, min(max(spare, 1), 16))
+                self._cluster.run(job, output)
+                if self._cluster
+                else run_job(job, output, min(max(spare, 1), 16))
             )
             self._catalogue.check_unchanged(source)
         return table
@@ -182,12 +219,10 @@ class MediaLibrary:
         return asyncio.get_running_loop().run_in_executor(self._readers, work, *arguments)
 
     def _note(self, source: Source, pack: Pack) -> None:
+        self._decoding.finish(source)
         for warning in pack.table["warnings"]:
-            self._warn(about(source, warning))
-
-    def _warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+            if (text := about(source, warning)) not in self.warnings:
+                self.warnings.append(text)
 
     def _close(self) -> None:
         self._decoders.shutdown(cancel_futures=True)

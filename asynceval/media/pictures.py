@@ -20,6 +20,15 @@ _RESERVED_MATRIX = 3
 _JPEG_MAX_SIDE = 65_500
 
 
+def on_white(frame: VideoFrame) -> VideoFrame:
+    """As on a page. Transparent pixels are usually stored as black, which would hide a black drawing."""
+    if not (frame.format.has_palette or any(part.is_alpha for part in frame.format.components)):
+        return frame
+    pixels = frame.to_ndarray(format="rgba")
+    ink = (255 - pixels[..., :3]).astype(np.uint16) * pixels[..., 3:]
+    return VideoFrame.from_ndarray((255 - (ink + 127) // 255).astype(np.uint8), "rgb24")
+
+
 class Canvas:
     """Every frame of a source is drawn at the size and the angle of its first."""
 

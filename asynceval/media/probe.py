@@ -2,8 +2,8 @@
 
 from asynceval.core.framing import VideoInfo
 from asynceval.core.question import Source
-from asynceval.media.container import open_container, video_stream
-from asynceval.media.footage import Film, ImageFolder, first_frame, stated_duration
+from asynceval.media.container import is_image, open_container, video_stream
+from asynceval.media.footage import Film, ImageFolder, Still, first_frame, stated_duration
 from asynceval.media.pictures import Canvas
 from asynceval.media.sources import is_folder
 
@@ -12,10 +12,14 @@ def read_info(source: Source) -> VideoInfo:
     if is_folder(source):
         return _folder_info(ImageFolder(source))
     with open_container(source) as container:
+        size = container.size or 0
+        if is_image(container):
+            width, height = Still(container).size
+            return VideoInfo(width=width, height=height, duration=0, fps=0, audio=False, size=size)
         stream = video_stream(container)
         width, height = Canvas.of(stream).size(first_frame(container, stream))
         duration, frames = stated_duration(container, stream), stream.frames
-        audio, size = any(track.codec_context for track in container.streams.audio), container.size or 0
+        audio = any(track.codec_context for track in container.streams.audio)
     if duration is None:
         with open_container(source) as container:
             film = Film(source, container)

@@ -94,7 +94,7 @@ def content_hash(source: Source) -> str:
         hashes = [content_hash(Source(str(path))) for path in image_files(source)]
         return digest(float(source.fps or 0), hashes, length=64)
     sha256 = hashlib.sha256()
-    for block in _blocks(source):
+    for block in read_blocks(source):
         sha256.update(block)
     return sha256.hexdigest()
 
@@ -114,12 +114,12 @@ def open_bytes(source: Source) -> Iterator[Stretch]:
         return
     # A compressed member cannot be read out of order.
     with tempfile.SpooledTemporaryFile(max_size=2**24) as unpacked:
-        for block in _blocks(source):
+        for block in read_blocks(source):
             unpacked.write(block)
         yield Stretch(unpacked, 0, member.file_size)
 
 
-def _blocks(source: Source) -> Iterator[bytes]:
+def read_blocks(source: Source) -> Iterator[bytes]:
     with _open_stream(source) as stream:
         while block := stream.read(2**18):
             stop_if_closing()

@@ -123,7 +123,7 @@ async def test_a_sweep_decodes_each_video_once_and_a_second_model_not_at_all(vid
 
     libraries, make = [], evaluate.media_library
     monkeypatch.setattr(
-        evaluate, "media_library", lambda config: libraries.append(make(config)) or libraries[-1]
+        evaluate, "media_library", lambda *given: libraries.append(make(*given)) or libraries[-1]
     )
     session = Session(**video_tt, sample=10)
     session.variations = frame_sweep(session.config, [8, 32])

@@ -94,3 +94,23 @@ async def test_equal_clips_have_equal_bytes_and_a_damaged_one_is_cut_again(six_s
     (entry,) = (tmp_path / "one").rglob("*.mp4")
     entry.write_bytes(entry.read_bytes()[:-9])
     assert await cut("one", 1) == (1, *clip)
+
+
+@pytest.mark.parametrize(
+    ("name", "end", "rule", "untouched"),
+    [
+        ("a.mp4", None, {"audio": True, "max_side": 720}, True),
+        ("a.mp4", 99, {"audio": True}, True),
+        ("a.mp4", 1, {"audio": True}, False),
+        ("a.mp4", None, {"audio": True, "max_side": 48}, False),
+        ("a.mp4", None, {}, False),
+        ("a.mov", None, {"audio": True}, False),
+        ("a.mkv", None, {"audio": True}, False),
+    ],
+)
+async def test_a_source_goes_as_it_is_if_nothing_has_to_change(name, end, rule, untouched, tmp_path, library):
+    clip = Clip(write_video(tmp_path / name, 20, sound=np.sin), None, end)
+    async with library.video(clip, VideoRule(as_is=True, **rule)) as video:
+        assert (video.raw.read() == (tmp_path / name).read_bytes()) == untouched
+        assert b64decode(video.base64.read()) == video.raw.read() == video.path.read_bytes()
+        assert (video.audio, video.duration) == ("audio" in rule, min(end or 2, 2))

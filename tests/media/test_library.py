@@ -159,12 +159,13 @@ async def test_the_least_recently_used_entries_make_room(tmp_path, visit, cache_
 
 
 async def test_the_cache_stays_bounded_during_a_run(tmp_path, open_library, cache_dir):
-    async with open_library(limit_bytes=1) as library:
+    notices = []
+    async with open_library(limit_bytes=1, notify=notices.append) as library:
         for source in distinct_videos(tmp_path, 4) * 2:
             async with library.frames(Clip(source), EACH_SECOND) as images:
                 assert len(numbers_of(images)) == 2
                 assert cache_usage(cache_dir)[0] <= 2
-    assert ["--cache-gb" in warning for warning in library.warnings] == [True]
+    assert (["--cache-gb" in notice for notice in notices], library.warnings) == ([True], [])
     assert cache_usage(cache_dir) == (0, 0)
 
 
@@ -295,3 +296,19 @@ asyncio.run(main())
         source = write_video(tmp_path / f"{count}.mkv", count, draw=lambda _: still, options=options)
         peaks.append(int(start(script, cache_dir, source).communicate()[0]))
     assert peaks[1] - peaks[0] < 10_000  # Kilobytes; the extra frames would take 100,000.
+
+
+async def test_it_says_what_it_is_busy_with(tmp_path, library, see):
+    async def watch(work):
+        task, seen = asyncio.ensure_future(work), set()
+        while not task.done():
+            seen |= {(activity.name, activity.done, activity.total) for activity in library.busy}
+            await asyncio.sleep(0)
+        return seen
+
+    sources = distinct_videos(tmp_path, 2)
+    for source in sources:
+        library.expect(Clip(source), EACH_SECOND)
+    assert ("hashing", 0, 2) in await watch(library.digests(sources))
+    assert [await watch(see(source)) for source in sources] == [{("decoding", 0, 2)}, {("decoding", 1, 2)}]
+    assert await watch(see(sources[0])) == set()
