@@ -9,10 +9,11 @@ import openpyxl
 import pytest
 
 from asynceval.core.question import Clip, Question, Source
+from asynceval.tasks.subtitle_files import read_subtitles
 from asynceval.tasks.tables import reader
 from asynceval.tasks.tables.values import as_list, as_seconds
-from asynceval.tasks.text_files import MAX_FILE_BYTES
-from tests.tasks.builders import as_csv, as_parquet, load, refusal, write
+from asynceval.tasks.text_files import MAX_FILE_BYTES, read_text
+from tests.tasks.builders import as_csv, as_parquet, as_zip, load, refusal, write
 
 ROWS = [
     {"id": "0008", "question": 'Is the café "open", or not?', "options": ["None", "True"], "answer": "B"}
@@ -72,6 +73,7 @@ FORMS = {
     "python.jsonl": "\n" + JSONL.replace('"start": null', '"start": NaN').replace("}\n", "},\r\n\n"),
     "wrapped.json": json.dumps({"version": 1, "questions": ROWS}),
     "keyed.json": json.dumps({row["id"]: {k: v for k, v in row.items() if k != "id"} for row in ROWS}),
+    "jq.json": "".join(json.dumps(row, indent=1) + " /* next */\n" for row in ROWS),
     "edited.json": "```json\n// mine\n" + json.dumps(ROWS, indent=2)[:-1] + ",]\n```",
 }
 
@@ -108,6 +110,25 @@ def test_a_code_page_is_recognised_and_the_guess_is_stated(tmp_path, encoding, t
     assert guessed.questions[0].text == told.questions[0].text == text
     assert "not UTF-8" in guessed.notes[0]
     assert told.notes == []
+
+
+def test_a_file_of_two_encodings_shows_its_garbling_and_is_refused_as_utf_8(tmp_path):
+    path = write(tmp_path / "q.csv", "id,question,answer\n1,é,à\n".encode() + b"2,\xe9,b\n")
+    assert "which gives 'Ã©" in load("custom", path).notes[0]
+    assert "line 3: this is not valid utf-8" in refusal("custom", path, encoding="utf-8")
+    assert "Unknown encoding" in refusal("custom", path, encoding="utf-9")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("cp1251", "Да или нет"), ("cp1250", "{question}\nOdpovězte stručně, prosím."), ("utf-16", "Да\nнет")],
+)
+def test_short_texts_and_packed_subtitles_are_decoded_alike(tmp_path, encoding, text):
+    notes = []
+    assert read_text(write(tmp_path / "t.txt", text.encode(encoding)), notes=notes) == text
+    write(tmp_path / "subtitle.zip", as_zip({"a.srt": text.encode(encoding)}))
+    assert list(read_subtitles(tmp_path, "subtitle", ["a.srt"], notes)) == [("a.srt", text)]
+    assert len(notes) == (0 if encoding == "utf-16" else 2)
 
 
 def test_quotes_in_an_unquoted_tsv_are_kept(tmp_path):
@@ -159,7 +180,7 @@ REFUSED = {
     "twice.csv": ("id,question,Answer,answer\n1,a,b,c\n", "'Answer' and 'answer' could each be"),
     "rounded.csv": ("id,question,answer\n4.01E+09,a,b\n", "column 'id': a spreadsheet has turned"),
     "marks.csv": ("id;question;answer;video;start;end\n1;a;b;v;0,5;1.200\n", "marks thousands"),
-    "mixed.csv": ("id,question,answer\n1,é,à\n".encode() + b"2,\xe9,b\n", "line 3: this is not valid utf-8"),
+    "comment.json": ('[ // mine\n{"id": 1,\n"question" "a"}]', "line 2 or later: is not valid JSON"),
     "empty.csv": ("", "holds no rows"),
     "only-header.csv": ("id,question,answer\n", "holds no rows"),
     "torn.jsonl": (JSONL + '{"id": "3", "quest', "row 3: is not valid JSON"),

@@ -11,7 +11,7 @@ from asynceval.tasks.tables.records import Records, json_records, parquet_record
 from asynceval.tasks.tables.row import Origin, Row
 from asynceval.tasks.tables.values import is_blank
 from asynceval.tasks.tables.workbook import workbook_grid
-from asynceval.tasks.text_files import find_encoding, readable
+from asynceval.tasks.text_files import decode, readable
 
 MAX_ROWS = 2_000_000
 SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".xlsx")
@@ -53,9 +53,7 @@ def _rows(
         return _from_records(path, parquet_records(path), columns, problems)
     if head.startswith(b"PK\x03\x04"):
         return _from_grid(path, workbook_grid(path, columns, sheet), columns, problems)
-    encoding, note = find_encoding(path, encoding)
-    if note:
-        problems.notes.append(note)
+    encoding = decode(path.read_bytes(), path, problems.notes, encoding)[1]
     opening = head.decode(encoding, "ignore").lstrip()
     if "json" in path.suffix.lower() or opening.startswith(("{", "[{", "[\n", "[\r")):
         return _from_records(path, json_records(path, encoding, columns, problems), columns, problems)

@@ -11,23 +11,26 @@ import orjson
 from asynceval.core.errors import UsageError
 from asynceval.tasks.tables.header import Columns
 from asynceval.tasks.tables.problems import Problems
+from asynceval.tasks.tables.values import shown
 from asynceval.tasks.text_files import check_size
 
 Records = Iterator[tuple[int, Any]]
 
 _NOT_SPACE = re.compile(r"[^\s\x1a]")
-_COMMENT_OR_LAST_COMMA = re.compile(
-    r'("[^"\\]*(?:\\.[^"\\]*)*")|(?://|```)[^\n]*|/\*.*?\*/|,(?=\s*[\]}])', re.DOTALL
-)
+_CODE_FENCE = re.compile(r"^[ \t]*```.*|```\s*\Z", re.MULTILINE)
 
 
 def json_records(path: Path, encoding: str, columns: Columns, problems: Problems) -> Records:
     """Tells the two forms apart by content, since either gets saved under the other's suffix."""
     if not _has_a_row_per_line(path, encoding):
+        text = path.read_text(encoding).lstrip("\ufeff")
         try:
-            document = _parse(path.read_text(encoding).lstrip("\ufeff"))
+            document = _parse(text)
         except json.JSONDecodeError as error:
-            raise UsageError(f"{path}, line {error.lineno}: {_explained(error)}") from error
+            # The error counts lines after the comments have gone.
+            exact = error.doc.rstrip().count("\n") == text.rstrip().count("\n")
+            line = f"line {error.lineno}{'' if exact else ' or later'}"
+            raise UsageError(f"{path}, {line}: {_explained(error)}") from error
         yield from enumerate(_rows_of(path, document, columns), 1)
         return
     with path.open(encoding=encoding) as file:
@@ -78,22 +81,30 @@ def _parse(text: str) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         pass
-    # What people and Python write beyond the standard: comments, code fences, a last comma, NaN, raw tabs.
-    plain = _COMMENT_OR_LAST_COMMA.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
-    decoder = json.JSONDecoder(strict=False)
-    values, end = [], 0
+    import jsonc
+
+    # What people and Python write beyond the standard: comments, a last comma, NaN, raw tabs.
     try:
-        while (start := _NOT_SPACE.search(plain, end)) is not None:
-            value, end = decoder.raw_decode(plain, start.start())
-            values.append(value)
+        return jsonc.loads(_CODE_FENCE.sub("", text), cls=_OneAfterAnother, strict=False)
     except RecursionError:
         raise json.JSONDecodeError("Nested too deeply", text, 0) from None
-    return values[0] if len(values) == 1 else values
+
+
+class _OneAfterAnother(json.JSONDecoder):
+    """Reads rows that follow each other with no list around them, as jq prints them."""
+
+    def decode(self, s: str, *_: object) -> Any:
+        values, end = [], 0
+        while (start := _NOT_SPACE.search(s, end)) is not None:
+            value, end = self.raw_decode(s, start.start())
+            values.append(value)
+        return values[0] if len(values) == 1 else values
 
 
 def _explained(error: json.JSONDecodeError) -> str:
     hint = " Write a backslash in a path as \\\\ or /." if "escape" in error.msg else ""
-    return f"is not valid JSON. {error.msg.removesuffix(' at')} at character {error.colno}.{hint}"
+    near = error.doc[max(0, error.pos - 30) : error.pos + 20].strip()
+    return f"is not valid JSON. {error.msg.removesuffix(' at')} near {shown(near)}.{hint}"
 
 
 def _rows_of(path: Path, document: Any, columns: Columns) -> list[Any]:
