@@ -35,8 +35,10 @@ class Account:
         self._settings = settings
         limits = {"requests": settings.rpm, "tokens": settings.tpm, "output_tokens": settings.output_tpm}
         self._per_minute = {name: limit for name, limit in limits.items() if limit}
+        # Headers and errors go on naming the whole limit, of which another program leaves only a part.
+        share = (1 - settings.quota_taken) * settings.window / MINUTE
         for name, limit in limits.items():
-            self._quota.set_limit(name, limit and limit * settings.window / MINUTE, now)
+            self._quota.set_limit(name, limit and limit * share, now)
         self._today.set_limit(math.inf if settings.rpd is None else settings.rpd, now)
 
     def admit(self, tokens: int, now: float) -> None:

@@ -8,10 +8,11 @@ from typing import Literal
 
 from asynceval.core.reply import Usage
 
-Finish = Literal["stop", "length", "refusal", "blocked"]
+Finish = Literal["stop", "length", "refusal", "blocked", "fault", "absent"]
+"""`fault` is a reply that says the model broke off, and `absent` one with usage but no answer in it."""
 Reason = Literal[
     "invalid", "auth", "model", "missing", "credit", "daily", "rate", "over_quota", "context", "too_large",
-    "blocked", "server", "overloaded", "file_gone", "file_not_ready",
+    "blocked", "server", "overloaded", "file_gone", "file_not_ready", "queue_full", "store_full",
 ]  # fmt: skip
 
 
@@ -67,6 +68,11 @@ class Prompt:
     model: str
     parts: list[Part] = field(default_factory=list)
     cap: int | None = None
+    cap_names_reasoning: bool = False
+    """The cap came as `max_completion_tokens`, which covers reasoning even where `max_tokens` does not."""
+    shows_reasoning: bool = True
+    stream: bool = False
+    stream_usage: bool = True
     temperature: float | None = None
     marks: list[int] | None = None
     """Prefix lengths, in parts, that the client asked to cache. None leaves it to the host."""
@@ -112,6 +118,9 @@ class Answer:
     text: str
     finish: Finish
     usage: Usage
+    reasoning: str = ""
+    tier: str | None = None
+    reports_usage: bool = True
 
 
 def seeded(*keys: object) -> random.Random:

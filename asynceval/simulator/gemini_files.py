@@ -11,7 +11,7 @@ from aiohttp import web
 from asynceval.simulator import attachments
 from asynceval.simulator.exchange import Rejection, happens
 from asynceval.simulator.files import File, FileStore
-from asynceval.simulator.host import Host
+from asynceval.simulator.host import MB, Host
 from asynceval.simulator.paging import token_page
 from asynceval.simulator.protocols.base import Json, json_object, rfc3339
 from asynceval.simulator.protocols.gemini import Gemini, camel_cased
@@ -84,19 +84,27 @@ class GeminiFiles:
     def _start(self, request: web.Request, data: bytes) -> web.Response:
         if request.headers["X-Goog-Upload-Protocol"] != "resumable":
             raise Rejection("invalid", "Only resumable uploads are supported.")
+        size = int(request.headers["X-Goog-Upload-Header-Content-Length"])
+        self._check_room(owner(request), size)
         upload_id = secrets.token_hex(12)
         self._uploads[upload_id] = _Upload(
             owner(request),
             camel_cased(json_object(data or b"{}")).get("file", {}),
             request.headers["X-Goog-Upload-Header-Content-Type"],
-            int(request.headers["X-Goog-Upload-Header-Content-Length"]),
+            size,
         )
         address = str(request.url.with_query(upload_id=upload_id))
         return json_response({}, headers={_STATUS: "active", "x-goog-upload-url": address})
 
+    def _check_room(self, key: str, size: int) -> None:
+        room = self._host.settings().file_store_mb
+        if room is not None and size + sum(len(file.data) for file in self.store.owned_by(key)) > room * MB:
+            raise Rejection("store_full", f"Quota exceeded for file_storage_bytes, limit: {room * MB:.0f}.")
+
     def _finish(self, upload: _Upload) -> File:
         if len(upload.data) != upload.size:
             raise Rejection("invalid", f"{upload.size} bytes were announced and {len(upload.data)} sent.")
+        self._check_room(upload.owner, upload.size)
         settings, ledger = self._host.settings(), self._host.ledger
         name, wanted = upload.described.get("displayName", ""), upload.described.get("name", "")
         file = self.store.add(

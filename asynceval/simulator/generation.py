@@ -4,11 +4,13 @@ import asyncio
 
 from aiohttp import web
 
-from asynceval.simulator import transport
+from asynceval.simulator import faults, transport
 from asynceval.simulator.exchange import Prompt, Rejection
 from asynceval.simulator.host import Host
 from asynceval.simulator.ledger import Entry
 from asynceval.simulator.protocols.base import Protocol, json_object
+from asynceval.simulator.settings import SimulatorSettings
+from asynceval.simulator.streams import EventStream
 
 _READ_IN_A_THREAD_FROM = 500_000
 
@@ -49,31 +51,57 @@ async def _serve(
     attempt = host.receive(entry, prompt)
     host.check_access(key, prompt.model)
     settings = host.settings(prompt.model)
-    fault = transport.draw_fault(settings, prompt.model, prompt.digest, attempt)
-    if fault and fault not in transport.BILLED_FAULTS:
+    entry.streamed = _streams(prompt, settings.streams)
+    fault = faults.draw(settings, prompt, attempt)
+    if fault and fault not in faults.BILLED:
         entry.fault = fault
-        if rejection := transport.fault_rejection(fault):
+        if rejection := faults.rejection(fault, settings):
             raise rejection
-        if fault == "reset":
-            return transport.reset(request)
-        entry.status = 502
-        return transport.gateway_page()
+        return transport.reset(request) if fault == "reset" else _gateway_page(entry, settings)
 
-    latency = host.latency(prompt, attempt)
-    due = host.now() + latency
+    prompt = host.trimmed(protocol, prompt)
+    latency, began = host.latency(prompt, attempt), host.now()
     usage = host.admit(protocol, key, prompt, len(data), latency)
     # As at a real host, the headers tell of the moment of admission, and are stale on arrival.
     headers = _headers(host, protocol, request, entry, metered=True)
-    body = protocol.reply(await host.answer(protocol, key, prompt, usage, entry, attempt))
+    answer = await host.answer(protocol, key, prompt, usage, entry, attempt)
+    body = protocol.reply(faults.spoilt(answer, fault))
     entry.fault = fault
+    if entry.streamed:
+        entry.status = 200
+        events = faults.spoilt_stream(list(protocol.events(body, prompt)), fault, protocol)
+        stream = EventStream(request, headers)
+        whole = await stream.play(events, began + latency - host.now(), fault, settings.hang_seconds)
+        entry.delivered = whole and not fault
+        return stream.response
+    if settings.gateway_seconds is not None and latency > settings.gateway_seconds:
+        await asyncio.sleep(began + settings.gateway_seconds - host.now())
+        entry.fault = "gateway"
+        return _gateway_page(entry, settings)
     if latency:
-        await asyncio.sleep(due - host.now())
+        await asyncio.sleep(began + latency - host.now())
+    if fault == "late-error":
+        raise faults.server_error()
     entry.status = None if fault == "hang" else 200
-    if fault:
+    if fault in faults.LOST_REPLIES:
         return await transport.spoil(request, body, fault, settings.hang_seconds)
     response = transport.json_response(body, headers=headers)
-    entry.delivered = await transport.deliver(request, response)
+    entry.delivered = await transport.deliver(request, response) and not fault
     return response
+
+
+def _streams(prompt: Prompt, policy: str) -> bool:
+    if policy == "required" and not prompt.stream:
+        raise Rejection("invalid", "This model only support stream mode: set stream to true.", param="stream")
+    if policy == "refused" and prompt.stream:
+        message = "Unsupported parameter: 'stream' is not supported with this model."
+        raise Rejection("invalid", message, param="stream", code="unsupported_parameter")
+    return prompt.stream or policy == "unasked"
+
+
+def _gateway_page(entry: Entry, settings: SimulatorSettings) -> web.Response:
+    entry.status = settings.gateway_status
+    return transport.gateway_page(entry.status)
 
 
 def _headers(

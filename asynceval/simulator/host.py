@@ -1,6 +1,7 @@
 """What every protocol shares: settings, keys, limits, the cache, the model and the bill."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from dataclasses import replace
@@ -8,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from asynceval.core.reply import Usage
-from asynceval.simulator import model
+from asynceval.simulator import model, trimming
 from asynceval.simulator.accounts import Account
 from asynceval.simulator.exchange import Answer, Finish, Prompt, Rejection, happens, seeded
 from asynceval.simulator.ledger import Entry, Ledger
@@ -54,7 +55,10 @@ class Host:
 
     def check_access(self, key: str, name: str | None = None) -> None:
         settings = self.settings(name)
-        if settings.down or 0 <= self.now() - settings.outage_start < settings.outage_seconds:
+        since = self.now() - settings.outage_start
+        if settings.down or (
+            since >= 0 and since % (settings.outage_every or math.inf) < settings.outage_seconds
+        ):
             raise Rejection("overloaded", "The service is unavailable.", code="outage")
         if settings.keys and key not in listed(settings.keys):
             # Some hosts do echo a bad key, and a client has to keep it out of its logs.
@@ -73,6 +77,15 @@ class Host:
         entry.images, entry.videos = len(prompt.pictures), len(prompt.films)
         self._arrivals[prompt.model, prompt.digest] += 1
         return self._arrivals[prompt.model, prompt.digest] - 1
+
+    def trimmed(self, protocol: Protocol, prompt: Prompt) -> Prompt:
+        """What reaches the model, and is billed."""
+        settings = self.settings(prompt.model)
+        if settings.kept_frames is not None:
+            prompt = trimming.keep_frames(prompt, settings.kept_frames)
+        if settings.cut_context:
+            prompt = trimming.keep_end(prompt, settings.context_tokens, protocol.family)
+        return prompt
 
     def latency(self, prompt: Prompt, attempt: int) -> float:
         settings = self.settings(prompt.model)
@@ -118,16 +131,33 @@ class Host:
             text = model.respond(prompt, attempt)
         reasoning = 0 if finish == "blocked" else settings.reasoning_tokens
         output = reasoning + text_tokens(text)
-        if prompt.cap is not None and output > prompt.cap:
-            output, reasoning, finish = prompt.cap, min(reasoning, prompt.cap), "length"
-            text = text.encode()[: (prompt.cap - reasoning) * BYTES_PER_TOKEN].decode(errors="ignore")
+        cap = _whole_cap(prompt, settings.output_cap, reasoning)
+        if cap is not None and output > cap:
+            output, reasoning = cap, min(reasoning, cap)
+            finish = "stop" if settings.output_cap == "unreported" else "length"
+            text = text.encode()[: (cap - reasoning) * BYTES_PER_TOKEN].decode(errors="ignore")
         usage = replace(usage, output=output, reasoning=reasoning)
         if entry.batch is None:
             self.account(key, prompt.model).count_output(output, self.now())
         self.ledger.bill(entry, usage, settings, long_cache=prompt.long_cache)
         entry.reply = text[:_LEDGER_TEXT]
-        served_by = settings.served_by or prompt.model
-        return Answer(id=f"sim{entry.number:08d}", model=served_by, text=text, finish=finish, usage=usage)
+        return Answer(
+            id=f"sim{entry.number:08d}",
+            model=settings.served_by or prompt.model,
+            text=text,
+            finish=finish,
+            usage=usage,
+            reasoning=model.REASONING if reasoning and prompt.shows_reasoning else "",
+            tier=None if entry.batch else settings.tier,
+            reports_usage=settings.report_usage,
+        )
+
+
+def _whole_cap(prompt: Prompt, treatment: str, reasoning: int) -> int | None:
+    """The most output, reasoning included, that the host lets through."""
+    if prompt.cap is None or treatment == "ignored":
+        return None
+    return prompt.cap + (reasoning if treatment == "answer-only" and not prompt.cap_names_reasoning else 0)
 
 
 def _check_size(

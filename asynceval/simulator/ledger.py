@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from asynceval.core.reply import Usage
-from asynceval.simulator.settings import SimulatorSettings
+from asynceval.simulator.settings import TIER_PRICES, SimulatorSettings
 
 BATCH_DISCOUNT = 0.5
 
@@ -28,6 +28,8 @@ class Entry:
     """The prompt's last text."""
     images: int = 0
     videos: int = 0
+    """As sent, whatever the host then kept."""
+    streamed: bool = False
     batch: str | None = None
     status: int | None = None
     """The HTTP status; None while in flight, or if none was sent."""
@@ -51,6 +53,8 @@ class Ledger:
         self.peak_in_flight = 0
         self.uploads = 0
         """Videos received through Gemini's Files API."""
+        self.batches = 0
+        """Batches received, whether or not the queue had room."""
 
     def __iter__(self) -> Iterator[Entry]:
         return iter(self.entries)
@@ -74,7 +78,9 @@ class Ledger:
             + usage.output * prices.output_price
         )
         entry.billed, entry.usage = True, usage
-        entry.cost = per_million / 1e6 * (BATCH_DISCOUNT if entry.batch else 1)
+        entry.cost = (
+            per_million / 1e6 * (BATCH_DISCOUNT if entry.batch else TIER_PRICES.get(prices.tier or "", 1))
+        )
         self.cost += entry.cost
 
     def billed(self, model: str | None = None) -> list[Entry]:
@@ -91,4 +97,5 @@ class Ledger:
             "in_flight": self.in_flight,
             "peak_in_flight": self.peak_in_flight,
             "uploads": self.uploads,
+            "batches": self.batches,
         }

@@ -23,6 +23,8 @@ SKILLS = {
     "medium": Skill(0.25, 0.25),
     "small": Skill(0.5, 0.4),
 }
+REASONING = "At first sight the answer is A. I will look again."
+"""It names a letter, so that a client which grades reasoning gets a different score."""
 _HINT = re.compile(re.escape(HINT).replace(r"\{\}", "([a-z]+)"))
 _CHOICE_STYLES = ("{letter}",) * 5 + (
     "The answer is ({letter}).",

@@ -21,7 +21,7 @@ from asynceval.simulator.host import MB, Host
 from asynceval.simulator.ledger import Ledger
 from asynceval.simulator.protocols.anthropic import Anthropic
 from asynceval.simulator.protocols.base import Protocol, json_object, well_formed
-from asynceval.simulator.protocols.gemini import Gemini
+from asynceval.simulator.protocols.gemini import Gemini, GeminiStream
 from asynceval.simulator.protocols.openai import AzureChat, AzureResponses, Chat, Responses
 from asynceval.simulator.settings import SimulatorSettings
 
@@ -87,6 +87,7 @@ class Simulator:
             "/openai/responses": AzureResponses(),
             "/v1/messages": anthropic,
             "/v1beta/models/{model}:generateContent": gemini,
+            "/v1beta/models/{model}:streamGenerateContent": GeminiStream(uploads.read_video),
         }
         controls: list[tuple[Protocol, list[web.RouteDef]]] = [
             (chat, OpenAIBatches(jobs, chat, responses).routes()),

@@ -14,12 +14,17 @@ FAULTS = (
 )  # fmt: skip
 QUICK_FAULTS = "rate-limit,server-error,overloaded,html,reset,cut,malformed"
 """The faults that never make a client wait long."""
+RARE_FAULTS = ("bad-key", "bad-finish", "no-answer", "late-error")
+"""Met only when they are named."""
+OUTPUT_CAPS = ("kept", "unreported", "answer-only", "ignored")
+STREAMS = ("optional", "required", "unasked", "refused")
+TIER_PRICES = {"flex": 0.5, "priority": 2.0}
 
 _SHARES = (
     "fault_rate", "control_fault_rate", "jitter", "refusal_rate", "block_rate", "file_failure_rate",
-    "batch_expiry_rate",
+    "batch_expiry_rate", "broken_rate",
 )  # fmt: skip
-_ABOVE_ZERO = ("rpm", "tpm", "output_tpm", "window", "day_seconds")
+_ABOVE_ZERO = ("rpm", "tpm", "output_tpm", "window", "day_seconds", "outage_every")
 
 
 def _option(default: Any, description: str) -> Any:
@@ -40,6 +45,7 @@ class SimulatorSettings:
     window: float = _option(60.0, "Seconds over which a per-minute quota is judged, in proportion.")
     day_seconds: float = _option(86_400.0, "Seconds until the daily quota resets.")
     shared_quota: bool = _option(False, "All keys draw on one account's quota and prompt cache.")
+    quota_taken: float = _option(0.0, "Share of each per-minute quota that another program uses.")
     cap_counts: bool = _option(True, "OpenAI's protocols count the output cap if it exceeds the input.")
     rejections_count: bool = _option(False, "A request refused with 429 still uses up a request.")
     rate_headers: bool = _option(True, "Send rate-limit headers, where the protocol has them.")
@@ -52,10 +58,16 @@ class SimulatorSettings:
     output_price: float = _option(4.0, "Dollars per million output tokens.")
     cached_price: float | None = _option(None, "The same for cache reads; by default 0.1 of input.")
     cache_write_price: float | None = _option(None, "The same for cache writes; by default 1.25 of input.")
+    tier: str | None = _option(None, "The service tier that serves: flex (half price) or priority (double).")
+    report_usage: bool = _option(True, "Say in a reply how many tokens were billed.")
 
     max_images: int | None = _option(None, "Images per request; by default the provider's limit.")
     max_request_mb: float | None = _option(None, "Size of a request; by default the provider's limit.")
     context_tokens: int = _option(1_000_000, "The longest input.")
+    cut_context: bool = _option(False, "Drop the start of a longer input in silence, and answer.")
+    kept_frames: int | None = _option(None, "Keep only this many frames, in silence. 0 drops all media.")
+    output_cap: str = _option("kept", f"What becomes of a request's output cap: {', '.join(OUTPUT_CAPS)}.")
+    streams: str = _option("optional", f"Streamed replies are: {', '.join(STREAMS)}.")
     prompt_cache: bool = _option(True, "Cache prompt prefixes by each protocol's rules.")
     cache_min_tokens: int = _option(1024, "The shortest prefix that is cached.")
     cache_seconds: float = _option(300.0, "How long an unused prefix stays cached.")
@@ -70,16 +82,26 @@ class SimulatorSettings:
 
     seed: int = _option(0, "Seeds faults and latencies.")
     fault_rate: float = _option(0.0, "Share of model requests that meet a fault.")
-    faults: str = _option(",".join(FAULTS), "The kinds of fault, separated by commas.")
+    faults: str = _option(
+        ",".join(FAULTS), f"The kinds, separated by commas. Also: {', '.join(RARE_FAULTS)}."
+    )
+    retry_after: float = _option(0.2, "The wait that the fault rate-limit asks for, in seconds.")
+    broken_rate: float = _option(0.0, "Share of prompts that get the gateway's error page every time.")
+    gateway_seconds: float | None = _option(None, "A gateway gives up after this silence. The model bills.")
+    gateway_status: int = _option(502, "The HTTP status of the gateway's error page.")
     control_fault_rate: float = _option(0.0, "Share of file and batch calls that fail or lose their reply.")
     hang_seconds: float = _option(30.0, "How long a hang or a drip lasts before the connection drops.")
     down: bool = _option(False, "Answer every request with 503.")
     outage_start: float = _option(0.0, "Seconds from start-up until an outage.")
     outage_seconds: float = _option(0.0, "How long that outage lasts.")
+    outage_every: float | None = _option(None, "The outage comes back at this interval, in seconds.")
 
     file_processing_seconds: float = _option(0.0, "How long an uploaded video stays PROCESSING.")
     file_lifetime: float = _option(172_800.0, "Seconds until an uploaded video is deleted.")
     file_failure_rate: float = _option(0.0, "Share of uploaded videos that end as FAILED.")
+    file_store_mb: float | None = _option(None, "Room for each key's files in Gemini's Files API.")
+    batch_queue: int | None = _option(None, "Requests that a key's unfinished batches may hold together.")
+    batch_late_polls: int = _option(0, "Polls that find a batch ended before its output appears.")
     batch_seconds: float = _option(0.0, "How long a batch takes.")
     batch_expiry_rate: float = _option(0.0, "Share of batch requests (Gemini: of batches) that expire.")
     max_batch_mb: float | None = _option(None, "Size of a batch; by default the provider's limit.")
@@ -88,7 +110,10 @@ class SimulatorSettings:
         for option in dataclasses.fields(self):
             _check(option.name, getattr(self, option.name), get_args(option.type) or (option.type,))
         _check_names("limiter", [self.limiter], tuple(LIMITERS))
-        _check_names("fault", listed(self.faults) or [""], FAULTS)
+        _check_names("fault", listed(self.faults) or [""], FAULTS + RARE_FAULTS)
+        _check_names("output_cap", [self.output_cap], OUTPUT_CAPS)
+        _check_names("streams value", [self.streams], STREAMS)
+        _check_names("tier", [] if self.tier is None else [self.tier], tuple(TIER_PRICES))
 
     def replace(self, **changes: Any) -> Self:
         _check_names("setting", list(changes), tuple(option.name for option in dataclasses.fields(self)))
@@ -102,6 +127,10 @@ def _check(name: str, value: Any, types: tuple[Any, ...]) -> None:
         return
     elif name in _SHARES and not 0 <= value <= 1:
         wanted = "between 0 and 1"
+    elif name == "quota_taken" and not 0 <= value < 1:
+        wanted = "at least 0 and below 1"
+    elif name == "gateway_status" and not 400 <= value <= 599:
+        wanted = "from 400 to 599"
     elif name in _ABOVE_ZERO and not value > 0:
         wanted = "above 0"
     elif not 0 <= value < math.inf:

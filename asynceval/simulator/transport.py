@@ -9,39 +9,14 @@ import sys
 import orjson
 from aiohttp import web
 
-from asynceval.simulator.exchange import Rejection, seeded
+from asynceval.simulator.exchange import Rejection
 from asynceval.simulator.protocols.base import Json, Protocol
-from asynceval.simulator.settings import SimulatorSettings, listed
-
-BILLED_FAULTS = ("hang", "drip", "cut", "malformed")
-"""The model did the work, and the answer was lost on the way back."""
 
 _JSON = "application/json"
 _GATEWAY_PAGE = (
-    "<html><head><title>502 Bad Gateway</title></head><body><h1>502 Bad Gateway</h1></body></html>"
+    "<html><head><title>{0} Bad Gateway</title></head><body><h1>{0} Bad Gateway</h1></body></html>"
 )
-_TEN_DAYS = 864_000.0
 _NO_LINGER = struct.pack("hh" if sys.platform == "win32" else "ii", 1, 0)
-
-
-def draw_fault(settings: SimulatorSettings, *keys: object) -> str | None:
-    if not settings.fault_rate:
-        return None
-    chance = seeded("fault", settings.seed, *keys)
-    return chance.choice(listed(settings.faults)) if chance.random() < settings.fault_rate else None
-
-
-def fault_rejection(fault: str | None) -> Rejection | None:
-    """The error reply, for the faults that are well-formed ones."""
-    match fault:
-        case "rate-limit" | "absurd-delay":
-            delay = 0.2 if fault == "rate-limit" else _TEN_DAYS
-            return Rejection("rate", "Too many requests.", retry_after=delay)
-        case "server-error":
-            return Rejection("server", "The server had an error while processing the request.")
-        case "overloaded":
-            return Rejection("overloaded", "The server is overloaded.")
-    return None
 
 
 def json_response(body: object, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
@@ -56,8 +31,8 @@ def error_response(protocol: Protocol, rejection: Rejection, headers: dict[str, 
     return json_response(body, status, headers)
 
 
-def gateway_page() -> web.Response:
-    return web.Response(status=502, text=_GATEWAY_PAGE, content_type="text/html")
+def gateway_page(status: int) -> web.Response:
+    return web.Response(status=status, text=_GATEWAY_PAGE.format(status), content_type="text/html")
 
 
 def reset(request: web.Request) -> web.Response:
@@ -81,7 +56,7 @@ async def deliver(request: web.Request, response: web.Response) -> bool:
 
 
 async def spoil(request: web.Request, body: Json, fault: str, seconds: float) -> web.StreamResponse:
-    """Play one of the BILLED_FAULTS. None of them ever completes the JSON."""
+    """Play a fault that loses the reply. None of them ever completes the JSON."""
     data = orjson.dumps(body)
     half = data[: len(data) // 2]
     if fault == "malformed":

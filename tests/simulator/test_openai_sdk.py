@@ -146,3 +146,22 @@ async def test_batches_expire_in_part_can_be_cancelled_and_are_listed(client, si
     assert listed == [(cancelled.id, {"run": "1"}), (expired.id, {"run": "1"})]
     with pytest.raises(openai.NotFoundError):
         await client.with_options(api_key="key-2").batches.retrieve(expired.id)
+
+
+async def test_a_batch_with_no_room_in_the_queue_is_accepted_and_fails(client, simulator):
+    simulator.configure(batch_queue=3, batch_seconds=600)
+    first = await submit(client, 2)
+    second = await ended(client, await submit(client, 2))
+    assert (second.status, second.errors.data[0].code) == ("failed", "token_limit_exceeded")
+    await ended(client, await client.batches.cancel(first.id))
+    simulator.configure(batch_seconds=0)
+    assert [(await ended(client, await submit(client, n))).status for n in (3, 4)] == ["completed", "failed"]
+    assert (simulator.ledger.batches, len(simulator.ledger.billed())) == (4, 3)
+
+
+async def test_a_batch_is_completed_before_its_output_appears(client, simulator):
+    simulator.configure(batch_late_polls=1)
+    early = await ended(client, await submit(client, 2))
+    assert (early.status, early.request_counts.completed, early.output_file_id) == ("completed", 2, None)
+    lines = await results(client, (await ended(client, early)).output_file_id)
+    assert [line["response"]["body"]["simulated"] for line in lines] == [True, True]

@@ -182,6 +182,11 @@ async def test_a_port_in_use_is_named(simulator):
         {"rpd": "9"},
         {"limiter": "x"},
         {"faults": "cutt"},
+        {"quota_taken": 1},
+        {"gateway_status": 200},
+        {"output_cap": "ignore"},
+        {"streams": "on"},
+        {"tier": "gold"},
     ],
 )
 def test_bad_settings_are_refused(settings):

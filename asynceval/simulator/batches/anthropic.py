@@ -39,14 +39,15 @@ class AnthropicBatches:
         if not all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", item.id) for item in items):
             raise Rejection("invalid", "custom_id: must be 1 to 64 letters, digits, '_' or '-'")
         job = Job(protocol=self._protocol, headers=request.headers, items=items)
-        return json_response(_described(self._jobs.submit(job, _MAX_REQUESTS), request))
+        return json_response(_described(self._jobs.submit(job, _MAX_REQUESTS), request, False))
 
     async def _list(self, request: web.Request) -> web.Response:
         jobs = self._jobs.owned_by(self._protocol.key(request.headers), self._protocol)
-        return cursor_page(request, [_described(job, request) for job in jobs], "after_id")
+        return cursor_page(request, [_described(job, request, job.has_output) for job in jobs], "after_id")
 
     async def _show(self, request: web.Request) -> web.Response:
-        return json_response(_described(self._job(request), request))
+        job = self._job(request)
+        return json_response(_described(job, request, job.poll()))
 
     async def _cancel(self, request: web.Request) -> web.Response:
         self._job(request).cancelled.set()
@@ -56,6 +57,8 @@ class AnthropicBatches:
         job = self._job(request)
         if job.ended is None:
             raise Rejection("invalid", "The batch has not ended yet.")
+        if not job.poll():
+            raise Rejection("missing", "The batch's results are not there yet.")
         job.mark_delivered()
         data = write_lines({"custom_id": item.id, "result": _result(item)} for item in job.items)
         return web.Response(body=data, content_type="application/x-jsonl")
@@ -67,7 +70,7 @@ def _result(item: Item) -> Json:
     return {"type": "expired" if item.state == "expired" else "canceled"}
 
 
-def _described(job: Job, request: web.Request) -> Json:
+def _described(job: Job, request: web.Request, with_output: bool) -> Json:
     status = "ended" if job.ended else "canceling" if job.cancelled.is_set() else "in_progress"
     counts = {
         "succeeded": job.count("succeeded"),
@@ -87,5 +90,5 @@ def _described(job: Job, request: web.Request) -> Json:
         "ended_at": job.ended and rfc3339(job.ended),
         "archived_at": None,
         "cancel_initiated_at": None,
-        "results_url": job.ended and f"{request.url.origin()}{_PATH}/msgbatch_{job.id}/results",
+        "results_url": f"{request.url.origin()}{_PATH}/msgbatch_{job.id}/results" if with_output else None,
     }

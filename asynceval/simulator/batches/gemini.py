@@ -63,7 +63,7 @@ class GeminiBatches:
             model=model,
             expires_whole=True,
         )
-        return json_response(_operation(self._jobs.submit(job, _MAX_REQUESTS, self._write_results)))
+        return json_response(_operation(self._jobs.submit(job, _MAX_REQUESTS, self._write_results), False))
 
     def _write_results(self, job: Job) -> None:
         if job.count("expired") or job.count("cancelled"):
@@ -84,13 +84,14 @@ class GeminiBatches:
 
     async def _list(self, request: web.Request) -> web.Response:
         jobs = self._jobs.owned_by(owner(request), self._protocol)
-        return token_page(request, [_operation(job) for job in jobs], "operations")
+        return token_page(request, [_operation(job, job.has_output) for job in jobs], "operations")
 
     async def _show(self, request: web.Request) -> web.Response:
         job = self._job(request)
-        if "inline" in job.details and "output" in job.details:
+        with_output = job.poll()
+        if with_output and "inline" in job.details and "output" in job.details:
             job.mark_delivered()
-        return json_response(_operation(job))
+        return json_response(_operation(job, with_output))
 
     async def _cancel(self, request: web.Request) -> web.Response:
         self._job(request).cancelled.set()
@@ -108,7 +109,7 @@ def _result(item: Item) -> Json:
     return {"response": item.result} if item.state == "succeeded" else item.result
 
 
-def _operation(job: Job) -> Json:
+def _operation(job: Job, with_output: bool) -> Json:
     if job.ended is None:
         state = "RUNNING"
     else:
@@ -130,6 +131,6 @@ def _operation(job: Job) -> Json:
     operation: Json = {"name": metadata["name"], "metadata": metadata}
     if job.ended:
         operation["done"], metadata["endTime"] = True, rfc3339(job.ended)
-    if output := job.details.get("output"):
+    if with_output and (output := job.details.get("output")):
         metadata["output"], operation["response"] = output, {"@type": f"{_TYPE}Output"} | output
     return operation

@@ -10,11 +10,11 @@ from typing import Literal
 
 import orjson
 
+from asynceval.simulator import faults
 from asynceval.simulator.exchange import Rejection, happens
 from asynceval.simulator.host import MB, Host
 from asynceval.simulator.ledger import Entry
 from asynceval.simulator.protocols.base import Headers, Json, Protocol, json_object
-from asynceval.simulator.transport import draw_fault
 
 DAY = 86_400
 State = Literal["running", "succeeded", "errored", "expired", "cancelled"]
@@ -42,6 +42,10 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_hex(10))
     created: float = field(default_factory=time.time)
     ended: float | None = None
+    refusal: Rejection | None = None
+    """Why it was accepted and then failed as a whole."""
+    late_polls: int = 0
+    """How many more polls will find it ended, but without its output."""
     cancelled: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
@@ -51,9 +55,20 @@ class Job:
     def count(self, state: State) -> int:
         return sum(item.state == state for item in self.items)
 
+    def poll(self) -> bool:
+        """Count a look at this batch, and say whether it finds the output."""
+        if self.ended is not None and self.late_polls:
+            self.late_polls -= 1
+            return False
+        return self.has_output
+
+    @property
+    def has_output(self) -> bool:
+        return self.ended is not None and not self.late_polls
+
     def mark_delivered(self) -> None:
         for item in self.items:
-            if item.entry is not None and item.state == "succeeded":
+            if item.entry is not None and item.state == "succeeded" and not item.entry.fault:
                 item.entry.delivered = True
 
 
@@ -75,6 +90,17 @@ class Jobs:
             raise Rejection("invalid", f"A batch holds from 1 to {max_items} requests.")
         if len({item.id for item in job.items}) < len(job.items):
             raise Rejection("invalid", "The ids in a batch must be unique.", code="duplicate_custom_id")
+        settings = self._host.settings(job.model or str(job.items[0].request.get("model")))
+        self._host.ledger.batches += 1
+        queued = sum(len(each.items) for each in self.owned_by(job.owner, job.protocol) if each.ended is None)
+        if settings.batch_queue is not None and queued + len(job.items) > settings.batch_queue:
+            message = "The limit of enqueued tokens is reached. Try again when some batches have ended."
+            job.refusal = Rejection("queue_full", message, code="token_limit_exceeded")
+            if not job.protocol.fails_batch_later:
+                raise job.refusal
+            job.items = []
+        else:
+            job.late_polls = settings.batch_late_polls
         self._jobs[job.id] = job
         self._tasks.append(asyncio.create_task(self._run(job, len(self._jobs), on_end)))
         return job
@@ -97,8 +123,9 @@ class Jobs:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _run(self, job: Job, number: int, on_end: Callable[[Job], None]) -> None:
+        seconds = 0 if job.refusal else self._host.settings(job.model).batch_seconds
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(job.cancelled.wait(), self._host.settings(job.model).batch_seconds)
+            await asyncio.wait_for(job.cancelled.wait(), seconds)
         for place, item in enumerate(job.items):
             if (
                 place == 0 or not job.expires_whole
@@ -125,12 +152,16 @@ class Jobs:
             prompt = protocol.read(item.request, job.headers, job.model)
             attempt = host.receive(entry, prompt)
             host.check_access(job.owner, prompt.model)
-            if draw_fault(host.settings(prompt.model), prompt.model, prompt.digest, attempt):
+            fault = faults.draw(host.settings(prompt.model), prompt, attempt)
+            if fault and fault not in faults.BAD_ANSWERS:
                 entry.fault = "server-error"
-                raise Rejection("server", "The server had an error while processing the request.")
+                raise faults.server_error()
+            prompt = host.trimmed(protocol, prompt)
             usage = host.admit(protocol, job.owner, prompt, len(orjson.dumps(item.request)), latency=None)
             answer = await host.answer(protocol, job.owner, prompt, usage, entry, attempt)
-            item.state, item.status, item.result = "succeeded", 200, protocol.reply(answer)
+            entry.fault = fault
+            item.state, item.status = "succeeded", 200
+            item.result = protocol.reply(faults.spoilt(answer, fault))
         except Rejection as rejection:
             item.state, entry.error = "errored", rejection.reason
             item.status, item.result = protocol.error(rejection)

@@ -94,7 +94,7 @@ class OpenAIBatches:
                 for name in ("input_file_id", "endpoint", "completion_window", "metadata")
             },
         )
-        return json_response(_described(self._jobs.submit(job, _MAX_REQUESTS, self._write_results)))
+        return json_response(_described(self._jobs.submit(job, _MAX_REQUESTS, self._write_results), False))
 
     def _write_results(self, job: Job) -> None:
         for name, succeeded in (("output_file_id", True), ("error_file_id", False)):
@@ -108,10 +108,11 @@ class OpenAIBatches:
 
     async def _list(self, request: web.Request) -> web.Response:
         jobs = self._jobs.owned_by(self._key(request), *self._endpoints.values())
-        return cursor_page(request, [_described(job) for job in jobs], "after")
+        return cursor_page(request, [_described(job, job.has_output) for job in jobs], "after")
 
     async def _show(self, request: web.Request) -> web.Response:
-        return json_response(_described(self._job(request)))
+        job = self._job(request)
+        return json_response(_described(job, job.poll()))
 
     async def _cancel(self, request: web.Request) -> web.Response:
         self._job(request).cancelled.set()
@@ -137,21 +138,26 @@ def _described_file(file: File) -> Json:
     }
 
 
-def _described(job: Job) -> Json:
+def _described(job: Job, with_output: bool) -> Json:
+    errors = None
     if job.ended is None:
         status = "cancelling" if job.cancelled.is_set() else "in_progress"
+    elif job.refusal:
+        status = "failed"
+        errors = {"object": "list", "data": [{"code": job.refusal.code, "message": job.refusal.message}]}
     else:
         status = "cancelled" if job.count("cancelled") else "expired" if job.count("expired") else "completed"
     done, total = job.count("succeeded"), len(job.items)
+    no_files = dict.fromkeys(("output_file_id", "error_file_id"))
     return {
+        **no_files,
         "id": f"batch_{job.id}",
         "object": "batch",
         "status": status,
         "created_at": int(job.created),
         "expires_at": int(job.created) + DAY,
         f"{status}_at": int(job.ended or job.created),
-        "output_file_id": None,
-        "error_file_id": None,
-        "errors": None,
+        "errors": errors,
         "request_counts": {"total": total, "completed": done, "failed": total - done - job.count("running")},
-    } | job.details
+        **job.details,
+    } | ({} if with_output else no_files)

@@ -1,13 +1,22 @@
 """Anthropic's Messages API."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from asynceval.core.reply import Usage
 from asynceval.simulator import attachments
 from asynceval.simulator.accounts import Gauge
 from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection
-from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, required, rfc3339
+from asynceval.simulator.protocols.base import (
+    Headers,
+    Json,
+    Protocol,
+    blocks,
+    event,
+    pieces,
+    required,
+    rfc3339,
+)
 from asynceval.simulator.tokens import claude_version
 
 _ERRORS: dict[Reason, tuple[int, str]] = {
@@ -17,11 +26,19 @@ _ERRORS: dict[Reason, tuple[int, str]] = {
     "daily": (429, "rate_limit_error"),
     "rate": (429, "rate_limit_error"),
     "over_quota": (429, "rate_limit_error"),
+    "queue_full": (429, "rate_limit_error"),
     "too_large": (413, "request_too_large"),
     "server": (500, "api_error"),
     "overloaded": (529, "overloaded_error"),
 }
-_STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "refusal": "refusal", "blocked": "refusal"}
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "length": "max_tokens",
+    "refusal": "refusal",
+    "blocked": "refusal",
+    "fault": "error",
+    "absent": None,
+}
 _GAUGES = {"requests": "requests", "tokens": "input-tokens", "output_tokens": "output-tokens"}
 _NO_SAMPLING_FROM = "2026-10-21"
 _MAX_MARKS = 4
@@ -66,11 +83,11 @@ class Anthropic(Protocol):
     def quota_tokens(self, usage: Usage, cap: int | None) -> int:
         return usage.input - usage.cached
 
-    def reply(self, answer: Answer) -> Json:
+    def _reply(self, answer: Answer) -> Json:
         usage = answer.usage
         content: list[Json] = []
-        if usage.reasoning:
-            content.append({"type": "thinking", "thinking": "Looking at the frames.", "signature": answer.id})
+        if answer.reasoning:
+            content.append({"type": "thinking", "thinking": answer.reasoning, "signature": answer.id})
         if answer.text:
             content.append({"type": "text", "text": answer.text})
         return {
@@ -87,8 +104,32 @@ class Anthropic(Protocol):
                 "cache_creation_input_tokens": usage.cache_write,
                 "output_tokens": usage.output,
                 "output_tokens_details": {"thinking_tokens": usage.reasoning},
-            },
+            }
+            | ({"speed": "fast"} if answer.tier == "priority" else {}),
         }
+
+    def events(self, reply: Json, prompt: Prompt) -> Iterator[bytes]:
+        begun: Json = reply | {"content": [], "stop_reason": None}
+        ended: Json = {}
+        if usage := reply.get("usage"):
+            # The last count is the total, so a client that adds the two is one token out.
+            begun["usage"] = usage | {"output_tokens": 1, "output_tokens_details": None}
+            ended["usage"] = {name: usage[name] for name in ("output_tokens", "output_tokens_details")}
+        yield event({"type": "message_start", "message": begun})
+        yield event({"type": "ping"})
+        for index, block in enumerate(reply["content"]):
+            kind = block["type"]
+            empty = dict.fromkeys(block, "") | {"type": kind}
+            deltas = [{"type": f"{kind}_delta", kind: piece} for piece in pieces(block[kind])]
+            if "signature" in block:
+                deltas.append({"type": "signature_delta", "signature": block["signature"]})
+            yield event({"type": "content_block_start", "index": index, "content_block": empty})
+            for delta in deltas:
+                yield event({"type": "content_block_delta", "index": index, "delta": delta})
+            yield event({"type": "content_block_stop", "index": index})
+        ending = {"stop_reason": reply["stop_reason"], "stop_sequence": None}
+        yield event({"type": "message_delta", "delta": ending} | ended)
+        yield event({"type": "message_stop"})
 
     def error(self, rejection: Rejection) -> tuple[int, Json]:
         status, kind = _ERRORS.get(rejection.reason, (400, "invalid_request_error"))
@@ -130,5 +171,3 @@ def _check_parameters(body: Json, version: str | None) -> None:
     thinking = body.get("thinking") or {}
     if thinking.get("type") == "enabled" and not 1024 <= thinking["budget_tokens"] < body["max_tokens"]:
         raise Rejection("invalid", "thinking.budget_tokens: must be at least 1024 and less than max_tokens")
-    if body.get("stream"):
-        raise Rejection("invalid", "stream: not supported by the simulator")

@@ -1,6 +1,7 @@
 """What the host asks of a wire protocol."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from asynceval.simulator.exchange import Answer, Prompt, Rejection
 
 Json = dict[str, Any]
 Headers = Mapping[str, str]
+_MOST_PIECES = 50
 
 
 class Protocol(ABC):
@@ -26,10 +28,13 @@ class Protocol(ABC):
     max_batch_mb: ClassVar[float]
     key_header: ClassVar[str]
     id_header: ClassVar[str | None] = None
+    usage_field: ClassVar[str] = "usage"
     cache_step: ClassVar[int] = 1
     """An automatic cache hit is a multiple of this many tokens."""
     rejects_blocked: ClassVar[bool] = False
     """A filtered prompt is an HTTP error, not a reply."""
+    fails_batch_later: ClassVar[bool] = False
+    """A batch that the queue has no room for is accepted, and then fails."""
 
     def key(self, headers: Headers) -> str:
         return headers.get(self.key_header) or headers.get("Authorization", "").removeprefix("Bearer").strip()
@@ -38,7 +43,7 @@ class Protocol(ABC):
         """`model` is the one that the path names, if it does."""
         with well_formed():
             name = model or required(body, "model", str)
-            prompt = self._read(body, headers, Prompt(model=name))
+            prompt = self._read(body, headers, Prompt(model=name, stream=bool(body.get("stream"))))
             if not prompt.parts:
                 raise Rejection("invalid", "The request has no content.")
             if prompt.cap is not None and (type(prompt.cap) is not int or prompt.cap < 1):
@@ -50,8 +55,22 @@ class Protocol(ABC):
     @abstractmethod
     def _read(self, body: Json, headers: Headers, prompt: Prompt) -> Prompt: ...
 
+    def reply(self, answer: Answer) -> Json:
+        """It says what it is in the body, which unlike a header also reaches a line of a batch's output."""
+        body = self._reply(answer) | {"simulated": True}
+        if not answer.reports_usage:
+            del body[self.usage_field]
+        return body
+
     @abstractmethod
-    def reply(self, answer: Answer) -> Json: ...
+    def _reply(self, answer: Answer) -> Json: ...
+
+    @abstractmethod
+    def events(self, reply: Json, prompt: Prompt) -> Iterator[bytes]:
+        """The same reply as server-sent events."""
+
+    def error_event(self, rejection: Rejection) -> bytes:
+        return event(self.error(rejection)[1])
 
     @abstractmethod
     def error(self, rejection: Rejection) -> tuple[int, Json]: ...
@@ -97,6 +116,19 @@ def required(body: Json, name: str, kind: type) -> Any:
 def blocks(content: Any, kind: str = "text") -> list[Json]:
     """Every protocol takes a bare string in place of one text block."""
     return [{"type": kind, "text": content}] if isinstance(content, str) else list(content or ())
+
+
+def event(data: Json) -> bytes:
+    """The protocols whose events have a `type` also give it as the event's name."""
+    name = f"event: {data['type']}\n" if "type" in data else ""
+    return name.encode() + b"data: " + orjson.dumps(data) + b"\n\n"
+
+
+def pieces(text: str) -> list[str]:
+    """A word at a time. A long text goes in larger pieces, to keep its events few."""
+    words = re.findall(r"\S+\s*|\s+", text)
+    step = len(words) // _MOST_PIECES + 1
+    return ["".join(words[start : start + step]) for start in range(0, len(words), step)]
 
 
 def rfc3339(seconds: float) -> str:

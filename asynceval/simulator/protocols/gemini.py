@@ -1,12 +1,12 @@
 """Gemini's generateContent."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from asynceval.simulator import attachments
 from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection
-from asynceval.simulator.protocols.base import Headers, Json, Protocol, required
+from asynceval.simulator.protocols.base import Headers, Json, Protocol, event, pieces, required
 
 _EXHAUSTED = (429, "RESOURCE_EXHAUSTED")
 _ERRORS: dict[Reason, tuple[int, str]] = {
@@ -16,12 +16,16 @@ _ERRORS: dict[Reason, tuple[int, str]] = {
     "daily": _EXHAUSTED,
     "rate": _EXHAUSTED,
     "over_quota": _EXHAUSTED,
+    "queue_full": _EXHAUSTED,
+    "store_full": _EXHAUSTED,
     "server": (500, "INTERNAL"),
     "overloaded": (503, "UNAVAILABLE"),
     "file_gone": (403, "PERMISSION_DENIED"),
     "file_not_ready": (400, "FAILED_PRECONDITION"),
 }
+_FINISH_REASONS = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY", "fault": "MALFORMED_RESPONSE"}
 _RPC = "type.googleapis.com/google.rpc."
+_STORAGE_METRIC = "generativelanguage.googleapis.com/file_storage_bytes"
 _DAILY_DELAY = 34.0
 """A spent daily quota advises a short wait too, which misleads a client that reads only the delay."""
 
@@ -33,6 +37,7 @@ class Gemini(Protocol):
     max_request_mb = 100
     max_batch_mb = 2000
     key_header = "x-goog-api-key"
+    usage_field = "usageMetadata"
 
     def __init__(self, read_file: Callable[[str, str], bytes]) -> None:
         self._read_file = read_file
@@ -41,6 +46,7 @@ class Gemini(Protocol):
         body = camel_cased(body)
         config = body.get("generationConfig") or {}
         prompt.cap, prompt.temperature = config.get("maxOutputTokens"), config.get("temperature")
+        prompt.shows_reasoning = bool((config.get("thinkingConfig") or {}).get("includeThoughts"))
         system = [body["systemInstruction"]] if body.get("systemInstruction") else []
         for content in system + required(body, "contents", list):
             prompt.parts += [self._part(part, config, self.key(headers)) for part in content["parts"]]
@@ -63,7 +69,7 @@ class Gemini(Protocol):
         start, end = (_seconds(window.get(name)) for name in ("startOffset", "endOffset"))
         return attachments.film(data, window.get("fps", 1), start or 0, end, detail)
 
-    def reply(self, answer: Answer) -> Json:
+    def _reply(self, answer: Answer) -> Json:
         usage = answer.usage
         counts = {
             "promptTokenCount": usage.input,
@@ -72,6 +78,7 @@ class Gemini(Protocol):
             "thoughtsTokenCount": usage.reasoning,
             "totalTokenCount": usage.input + usage.output,
             "promptTokensDetails": usage.audio and [{"modality": "AUDIO", "tokenCount": usage.audio}],
+            "serviceTier": answer.tier,
         }
         # Google's JSON leaves out whatever is zero or empty.
         body: Json = {
@@ -81,11 +88,25 @@ class Gemini(Protocol):
         }
         if answer.finish == "blocked":
             return body | {"promptFeedback": {"blockReason": "OTHER"}}
-        content: Json = {"role": "model"}
+        if answer.finish == "absent":
+            return body
+        parts: list[Json] = [{"text": answer.reasoning, "thought": True}] if answer.reasoning else []
         if answer.text and answer.finish != "refusal":
-            content["parts"] = [{"text": answer.text}]
-        finish = {"stop": "STOP", "length": "MAX_TOKENS", "refusal": "SAFETY"}[answer.finish]
-        return body | {"candidates": [{"content": content, "finishReason": finish, "index": 0}]}
+            parts.append({"text": answer.text})
+        return body | _candidates(parts, finishReason=_FINISH_REASONS[answer.finish])
+
+    def events(self, reply: Json, prompt: Prompt) -> Iterator[bytes]:
+        """Each is a small reply. The last has the finish reason and the usage."""
+        if "candidates" not in reply:
+            yield event(reply)
+            return
+        (candidate,) = reply["candidates"]
+        whole = candidate["content"].get("parts", [])
+        parts = [part | {"text": piece} for part in whole for piece in pieces(part["text"])]
+        head = {name: value for name, value in reply.items() if name != self.usage_field}
+        for part in parts[:-1]:
+            yield event(head | _candidates([part]))
+        yield event(reply | _candidates(parts[-1:], finishReason=candidate["finishReason"]))
 
     def error(self, rejection: Rejection) -> tuple[int, Json]:
         code, status = _ERRORS.get(rejection.reason, (400, "INVALID_ARGUMENT"))
@@ -94,7 +115,10 @@ class Gemini(Protocol):
             error["details"] = [{"@type": f"{_RPC}ErrorInfo", "reason": "API_KEY_INVALID"}]
         elif rejection.reason == "credit":
             error["message"] = "Your prepayment credits are depleted."
-        elif code == 429:
+        elif rejection.reason == "store_full":
+            violation = {"quotaMetric": _STORAGE_METRIC, "quotaId": "FileStorageBytesPerProject"}
+            error["details"] = [{"@type": f"{_RPC}QuotaFailure", "violations": [violation]}]
+        elif code == 429 and rejection.reason != "queue_full":
             daily = rejection.reason == "daily"
             unit = "InputTokens" if rejection.param == "tokens" else "Requests"
             quota = f"Generate{unit}Per{'Day' if daily else 'Minute'}PerProjectPerModel"
@@ -107,6 +131,19 @@ class Gemini(Protocol):
 
     def retry_headers(self, seconds: float) -> dict[str, str]:
         return {}
+
+
+class GeminiStream(Gemini):
+    """Gemini's streams are asked for by the path."""
+
+    def _read(self, body: Json, headers: Headers, prompt: Prompt) -> Prompt:
+        prompt.stream = True
+        return super()._read(body, headers, prompt)
+
+
+def _candidates(parts: list[Json], **ending: str) -> Json:
+    content = {"role": "model", "parts": parts} if parts else {"role": "model"}
+    return {"candidates": [{"content": content, "index": 0} | ending]}
 
 
 def camel_cased(value: Any) -> Any:

@@ -3,13 +3,13 @@
 import math
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from asynceval.core.reply import Usage
 from asynceval.simulator import attachments
 from asynceval.simulator.accounts import Gauge
 from asynceval.simulator.exchange import Answer, Part, Prompt, Reason, Rejection
-from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, required
+from asynceval.simulator.protocols.base import Headers, Json, Protocol, blocks, event, pieces, required
 from asynceval.simulator.tokens import gpt_version
 
 _INVALID = "invalid_request_error"
@@ -39,6 +39,7 @@ class _OpenAI(Protocol):
     id_header = "x-request-id"
     cache_step = 128
     rejects_blocked = True
+    fails_batch_later = True
 
     def quota_tokens(self, usage: Usage, cap: int | None) -> int:
         return max(usage.input, cap or 0)
@@ -83,8 +84,6 @@ class _OpenAI(Protocol):
         if _reasons(prompt.model) and prompt.temperature not in (None, 1):
             message = "Unsupported value: this model takes only the default 'temperature'."
             raise Rejection("invalid", message, param="temperature", code="unsupported_value")
-        if body.get("stream"):
-            raise _unsupported("stream")
         return prompt
 
     def _parts(self, block: Json, body: Json) -> list[Part]:
@@ -98,6 +97,9 @@ class Chat(_OpenAI):
         if "max_tokens" in body and _reasons(prompt.model):
             raise _unsupported("max_tokens")
         prompt.cap = body.get("max_completion_tokens", body.get("max_tokens"))
+        prompt.cap_names_reasoning = "max_completion_tokens" in body
+        prompt.shows_reasoning = not _reasons(prompt.model)
+        prompt.stream_usage = bool((body.get("stream_options") or {}).get("include_usage"))
         messages = required(body, "messages", list)
         return self._fill(
             prompt, body, [block for message in messages for block in blocks(message["content"])]
@@ -122,22 +124,41 @@ class Chat(_OpenAI):
                 return [attachments.film(attachments.decoded(data), fps)]
         return super()._parts(block, body)
 
-    def reply(self, answer: Answer) -> Json:
+    def _reply(self, answer: Answer) -> Json:
         refused = answer.finish == "refusal"
         message = {
             "role": "assistant",
             "content": None if refused else answer.text,
             "refusal": answer.text if refused else None,
         }
-        finish = "length" if answer.finish == "length" else "stop"
+        if answer.reasoning:
+            message["reasoning_content"] = answer.reasoning
+        finish = {"length": "length", "fault": "network_error"}.get(answer.finish, "stop")
+        choice = {"index": 0, "message": message, "finish_reason": finish, "logprobs": None}
         return {
             "id": f"chatcmpl-{answer.id}",
             "object": "chat.completion",
             "created": int(time.time()),
             "model": answer.model,
-            "choices": [{"index": 0, "message": message, "finish_reason": finish, "logprobs": None}],
+            "choices": [] if answer.finish == "absent" else [choice],
             "usage": _usage(answer.usage, "prompt", "completion"),
-        }
+        } | _tier(answer)
+
+    def events(self, reply: Json, prompt: Prompt) -> Iterator[bytes]:
+        head = {name: value for name, value in reply.items() if name != "usage"}
+        head["object"] = "chat.completion.chunk"
+
+        def chunk(delta: Json, finish: str | None = None) -> bytes:
+            return event(head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+        for choice in reply["choices"]:
+            yield chunk({"role": "assistant"})
+            for name in ("reasoning_content", "content", "refusal"):
+                yield from (chunk({name: piece}) for piece in pieces(choice["message"].get(name) or ""))
+            yield chunk({}, choice["finish_reason"])
+        if prompt.stream_usage and "usage" in reply:
+            yield event(head | {"choices": [], "usage": reply["usage"]})
+        yield b"data: [DONE]\n\n"
 
 
 class AzureChat(Chat):
@@ -161,6 +182,7 @@ class Responses(_OpenAI):
 
     def _read(self, body: Json, headers: Headers, prompt: Prompt) -> Prompt:
         prompt.cap = body.get("max_output_tokens")
+        prompt.shows_reasoning = bool((body.get("reasoning") or {}).get("summary"))
         items = [{"content": body["input"]}] if isinstance(body["input"], str) else body["input"]
         contents = [body.get("instructions"), *(item["content"] for item in items)]
         return self._fill(prompt, body, [block for each in contents for block in blocks(each, "input_text")])
@@ -173,15 +195,16 @@ class Responses(_OpenAI):
             return [attachments.picture(attachments.inline(url), block.get("detail"))]
         return super()._parts(block, body)
 
-    def reply(self, answer: Answer) -> Json:
-        cut = answer.finish == "length"
-        status = "incomplete" if cut else "completed"
+    def _reply(self, answer: Answer) -> Json:
+        cut, failed = answer.finish == "length", answer.finish == "fault"
+        status = "incomplete" if cut or failed else "completed"
         content: Json = {"type": "output_text", "text": answer.text, "annotations": []}
         if answer.finish == "refusal":
             content = {"type": "refusal", "refusal": answer.text}
         output: list[Json] = []
         if answer.usage.reasoning:
-            output.append({"type": "reasoning", "id": f"rs_{answer.id}", "summary": []})
+            summary = [{"type": "summary_text", "text": answer.reasoning}] if answer.reasoning else []
+            output.append({"type": "reasoning", "id": f"rs_{answer.id}", "summary": summary})
         if answer.text:
             message = {"type": "message", "id": f"msg_{answer.id}", "role": "assistant", "status": status}
             output.append(message | {"content": [content]})
@@ -190,20 +213,53 @@ class Responses(_OpenAI):
             "object": "response",
             "created_at": int(time.time()),
             "model": answer.model,
-            "status": status,
-            "error": None,
+            "status": "failed" if failed else status,
+            "error": {"code": "server_error", "message": "The model broke off."} if failed else None,
             "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
             "output": output,
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
             "usage": _usage(answer.usage, "input", "output"),
-        }
+        } | _tier(answer)
+
+    def events(self, reply: Json, prompt: Prompt) -> Iterator[bytes]:
+        begun: Json = reply | {"status": "in_progress", "output": [], "usage": None}
+        steps: list[Json] = [
+            {"type": "created", "response": begun | {"error": None, "incomplete_details": None}}
+        ]
+        for index, item in enumerate(reply["output"]):
+            steps += [step | {"output_index": index} for step in _item_steps(item)]
+        steps.append({"type": reply["status"], "response": reply})
+        for number, step in enumerate(steps):
+            yield event(step | {"type": f"response.{step['type']}", "sequence_number": number})
+
+    def error_event(self, rejection: Rejection) -> bytes:
+        error = {"code": "server_error", "message": rejection.message, "param": None}
+        return event({"type": "error", "sequence_number": 0} | error)
 
 
 class AzureResponses(Responses):
     name = "azure-responses"
     max_images = AzureChat.max_images
+
+
+def _item_steps(item: Json) -> Iterator[Json]:
+    """How one item of a response's output is streamed. A reasoning item comes whole."""
+    yield {"type": "output_item.added", "item": item | ({"content": []} if "content" in item else {})}
+    for part in item.get("content", ()):
+        kind = part["type"]
+        field, extra = ("refusal", dict[str, object]()) if kind == "refusal" else ("text", {"logprobs": []})
+        place = {"item_id": item["id"], "content_index": 0}
+        yield {"type": "content_part.added", "part": part | {field: ""}} | place
+        yield from ({"type": f"{kind}.delta", "delta": each} | place | extra for each in pieces(part[field]))
+        yield {"type": f"{kind}.done", field: part[field]} | place | extra
+        yield {"type": "content_part.done", "part": part} | place
+    yield {"type": "output_item.done", "item": item}
+
+
+def _tier(answer: Answer) -> Json:
+    return {"service_tier": answer.tier} if answer.tier else {}
 
 
 def _usage(usage: Usage, sent: str, received: str) -> Json:
