@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from asynceval.scoring.wording import is_rejected, is_supposed, plain
+from asynceval.scoring.wording import RETRACTION, is_rejected, is_supposed, plain
 
 _WRAPPING = " \n.:!\"'()[]{}"
 _APT = r"(?:correct|best|right|final|closest|chosen|selected|most (?:likely|accurate|appropriate|plausible))"
@@ -55,14 +55,9 @@ _CALLED_WRONG = re.compile(
     r"""[\s"').:,(—–-]{0,5}(?:(?:This|That|It|[^.;\nA-Z]{0,60}?) ?(?:is|would be) )?"""
     r"(?i:incorrect|wrong|not (?:correct|right|it|the (?:\w+ )?answer))\b(?! (?!because|since|as)\w)"
 )
-_RETRACTION = re.compile(
-    r"\b(?:(?:wait|sorry|oops)[,.!]|on second thought|on reflection|scratch that|correction:|I was wrong"
-    r"|actually, no\b|final answer ?:)",
-    re.IGNORECASE,
-)
 
 # A capital on its own, unless it is the article or the pronoun.
-_MENTION = re.compile(
+MENTION = re.compile(
     r"(?<![\w'°-])(?!A (?!(?:is|or|and|\w+ould|might|may|seems|fits)\b)\w|I[ '](?!is\b)\w)[A-Z](?!['-]\w)\b"
 )
 _LISTED = re.compile(r"^(?:- |Option )?\(?([A-Z])(?:[.):]|$)", re.MULTILINE)
@@ -118,18 +113,18 @@ class _Reading:
         binding = [other for other in statements if other.force >= last.force]
         weaker = [other for other in statements if other.force < last.force]
         if weaker:
-            retraction = _RETRACTION.search(self.text, weaker[-1].end)
+            retraction = RETRACTION.search(self.text, weaker[-1].end)
             if retraction is None or retraction[0].lower().startswith("final"):
                 binding.append(weaker[-1])
         return binding
 
     def _wavers_after(self, statement: _Statement) -> bool:
         """The reply goes on to take its answer back, or to bring up another option without rejecting it."""
-        return _RETRACTION.search(self.text, statement.end) is not None or any(
+        return RETRACTION.search(self.text, statement.end) is not None or any(
             found[0] in self.options
             and found[0] != statement.letter
             and not is_rejected(self.text, found.start())
-            for found in _MENTION.finditer(self.text, statement.end)
+            for found in MENTION.finditer(self.text, statement.end)
         )
 
     def _statements(self) -> Iterator[_Statement]:
@@ -142,7 +137,7 @@ class _Reading:
                     yield statement
         for found in _AS_SUBJECT.finditer(text):
             if found["letter"] in self.options and not is_supposed(text, *found.span()):
-                named = set(_MENTION.findall(text, max(0, found.start() - 8), found.end("letter")))
+                named = set(MENTION.findall(text, max(0, found.start() - 8), found.end("letter")))
                 yield _Statement(found.end(), _Force.WORDED, found["letter"] if len(named) == 1 else None)
         yield from self._placed()
 

@@ -7,7 +7,8 @@ from asynceval.core.records import NO_CHOICE
 from asynceval.scoring.choices import extract_choice
 from asynceval.scoring.wording import is_supposed, plain
 
-TOP_SCORE = 5
+Scale = tuple[float, float]
+USUAL_SCALE: Scale = (0, 5)
 _NO_CHOICE_LETTER = "X"
 
 _NUMBER = r"(?P<number>-?\d{1,6}(?:[.,]\d{1,20})?)(?: ?(?:/|out of) ?(?P<scale>\d{1,6}(?:\.\d{1,6})?))?"
@@ -15,13 +16,23 @@ _BARE = re.compile(
     rf"""[\["'(]{{0,2}}(?:(?:yes|no|correct|incorrect)["']?[,:]?\s)?{_NUMBER}[\]"').]{{0,3}}""", re.I
 )
 _FIELD = re.compile(
-    r"""(?<![a-z])(?<!confidence[ _])(?<!max[ _])(?<!maximum[ _])(?:score|rating)(?: ?\(0 ?(?:-|to) ?5\))?"""
+    r"""(?<![a-z])(?<!confidence[ _])(?<!max[ _])(?<!maximum[ _])(?:score|rating)"""
+    r"""(?: ?\(-?\d{1,6} ?(?:-|to) ?\d{1,6}\))?"""
     rf"""\\?["']?\s?[:=]\s?\\?["'\[]{{0,2}}{_NUMBER}""",
     re.IGNORECASE,
 )
 _IN_WORDS = re.compile(
     r"\b(?:(?:the|my|its|final) score is|(?:score|rate) (?:it|this)(?: an?| as)?"
     r"|(?:give|assign|award|deserve|earn|get|receive)s? (?:\w{1,12} ){0,3}a score of) " + _NUMBER,
+    re.IGNORECASE,
+)
+_PASS = r"(yes|no|true|false|correct|incorrect|wrong|1|0)"
+_PASS_OPENING = re.compile(
+    rf"""[\["'(]{{0,2}}{_PASS}[\]"')]{{0,2}}(?:$|[\n!]|[.,](?!\d)| [-—–] )""", re.IGNORECASE
+)
+_PASS_FIELD = re.compile(
+    rf"""\b(?:(?:is_)?correct|pred|verdict|judge?ment|result)["']? ?[:=] ?["']?{_PASS}"""
+    r"""(?=$|["'\n,}}]|\.(?!\d))""",
     re.IGNORECASE,
 )
 _UNFINISHED = re.compile(r"\w|%|\.\d|, ?\d| ?(?:[-–/~]|to|or) ?\d| or (?:more|less|higher|lower|above|below)")
@@ -32,22 +43,25 @@ _PROSE_VALUE = re.compile(
 )
 
 
-def read_score(text: str) -> float | None:
-    """The one score from 0 to 5 that the judge gives, in JSON, a Python dictionary or words."""
+def read_score(text: str, scale: Scale = USUAL_SCALE) -> float | None:
+    """The one score on `scale` that the judge gives, in JSON, a Python dictionary or words."""
     # A reason may quote a reply that imitates a verdict, so quoted values are not searched.
     text = _PROSE_VALUE.sub(": ", plain(text))
     if bare := _BARE.fullmatch(text):
-        return _score(bare)
-    scores = {_score(found) for found in _FIELD.finditer(text)}
-    scores |= {_score(found) for found in _IN_WORDS.finditer(text) if not is_supposed(text, *found.span())}
+        return _score(bare, scale)
+    scores = {_score(found, scale) for found in _FIELD.finditer(text)}
+    scores |= {
+        _score(found, scale) for found in _IN_WORDS.finditer(text) if not is_supposed(text, *found.span())
+    }
     return scores.pop() if len(scores) == 1 else None
 
 
-def _score(found: re.Match[str]) -> float | None:
+def _score(found: re.Match[str], scale: Scale) -> float | None:
+    low, high = scale
     score = float(found["number"].replace(",", "."))
-    if _UNFINISHED.match(found.string, found.end()) or float(found["scale"] or TOP_SCORE) != TOP_SCORE:
+    if _UNFINISHED.match(found.string, found.end()) or float(found["scale"] or high) != high:
         return None
-    return abs(score) if 0 <= score <= TOP_SCORE else None
+    return score + 0.0 if low <= score <= high else None
 
 
 def read_choice(text: str, letters: Iterable[str]) -> str | None:
@@ -55,3 +69,13 @@ def read_choice(text: str, letters: Iterable[str]) -> str | None:
     options = dict.fromkeys(letters, "")
     choice = extract_choice(text, {_NO_CHOICE_LETTER: "no choice", **options})
     return choice if choice is None or choice in options else NO_CHOICE
+
+
+def read_pass(text: str) -> bool | None:
+    """Whether the judge finds the reply right, in a field such as `correct` or in a word of its own."""
+    text = plain(text)
+    said = {found[1].lower() for found in _PASS_FIELD.finditer(text)}
+    if opening := _PASS_OPENING.match(text):
+        said.add(opening[1].lower())
+    passes = {word in ("yes", "true", "correct", "1") for word in said}
+    return passes.pop() if len(passes) == 1 else None

@@ -2,6 +2,8 @@
 
 import re
 
+from asynceval.core.reasoning import split_reasoning
+
 _REACH = 200
 """How far a sentence is followed each way, which keeps reading linear on text without full stops."""
 
@@ -10,8 +12,6 @@ _ASCII_TWINS = str.maketrans(
     | dict(zip("‘’“”【】−\u00a0\u3000", "''\"\"[]-  ", strict=True))
     | dict.fromkeys("\u200b\ufeff", "")
 )
-_THOUGHTS_END = re.compile(r"</think(?:ing)?>", re.IGNORECASE)
-_THOUGHTS_START = re.compile(r"<think(?:ing)?>", re.IGNORECASE)
 _ANSWER_MARK = re.compile(r"\\boxed\b|<answer>|<\|begin_of_box\|>", re.IGNORECASE)
 _SCORE_MARK = re.compile(r"<score>", re.IGNORECASE)
 _CLOSING_MARK = re.compile(r"</(?:answer|score)>|<\|\w{1,20}\|>|</s>|```\w{0,10}(?=\n)", re.IGNORECASE)
@@ -23,12 +23,20 @@ _SUPPOSITION = re.compile(
     r"|maybe|perhaps|could|initially|at first|thought|tempting|claims?|says?)\b",
     re.IGNORECASE,
 )
+_INABILITY = re.compile(
+    r"\b(?:unable|impossible|unclear|unsure|sorry|insufficient)\b|不|无法|無法", re.IGNORECASE
+)
 _NEW_CLAUSE = re.compile(r"[,;] (?:so|but|thus|therefore|hence|making)\b", re.IGNORECASE)
 # The comma in "A, C and D" is not the end of a clause.
 _CLAUSE_END = re.compile(r"(?<![A-Z]),|,(?! (?:and |or )?[A-Z]\b)|[;—]|\b(?:but|so)\b")
 _REJECTION = re.compile(
     r"n't\b|\b(?:not|no|neither|nor|never|cannot|incorrect|wrong|false|invalid|inaccurate|unlikely|less"
     r"|irrelevant|ruled? out|eliminat\w+)\b",
+    re.IGNORECASE,
+)
+RETRACTION = re.compile(
+    r"\b(?:(?:wait|sorry|oops)[,.!]|on second thought|on reflection|scratch that|correction:|I was wrong"
+    r"|actually, no\b|final answer ?:)",
     re.IGNORECASE,
 )
 _HEDGE = re.compile(
@@ -39,15 +47,18 @@ _HEDGE = re.compile(
 
 
 def plain(text: str) -> str:
-    """`text` without its thinking block, Markdown or LaTeX decoration, and with single spaces."""
+    """`text` without its reasoning, Markdown or LaTeX decoration, and with single spaces."""
     if not text.isascii():
         text = text.translate(_ASCII_TWINS)
-    if "<" in text:
-        text = _THOUGHTS_START.split(_THOUGHTS_END.split(text)[-1], maxsplit=1)[0]
-        text = _SCORE_MARK.sub("\nScore: ", text)
+    text = _SCORE_MARK.sub("\nScore: ", split_reasoning(text)[0])
     text = _CLOSING_MARK.sub("\n", _ANSWER_MARK.sub(" Answer: ", text))
     text = _DECORATION.sub(lambda found: found[1] or "", text)
     return _SPACES.sub(lambda found: "\n" if "\n" in found[0] else " ", text).strip()
+
+
+def is_doubtful(text: str) -> bool:
+    """`text` denies, supposes or asks something."""
+    return "?" in text or _SUPPOSITION.search(text) is not None or _INABILITY.search(text) is not None
 
 
 def _before(text: str, position: int) -> str:

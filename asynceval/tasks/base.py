@@ -1,22 +1,50 @@
 """What the engine asks of a benchmark. A new one need only write `load`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.layout import Layout
 from asynceval.core.question import Question
 from asynceval.core.records import Extraction
 from asynceval.core.request import Image, Part, Text, Video
-from asynceval.scoring.graders import Grader
+from asynceval.core.text import printable
+from asynceval.scoring.graders import Grader, gold_answer
+from asynceval.scoring.graders.catalogue import READERS, readers
 from asynceval.scoring.graders.choice import ChoiceJudge, ChoiceRule
-from asynceval.scoring.graders.score import ScoreJudge
+from asynceval.scoring.graders.judged import ScoreJudge, YesNoJudge
+from asynceval.scoring.graders.number import Tolerance
+from asynceval.scoring.graders.reading import Extractor, Rule
+from asynceval.scoring.verdicts import USUAL_SCALE, Scale
+from asynceval.tasks.grading import GradingOptions
 from asynceval.tasks.options import TaskOptions
-from asynceval.tasks.prompts import TEMPLATES, fill, load_templates, option_fields, quoted
+from asynceval.tasks.prompts import (
+    JUDGE_SCALE,
+    JUDGE_SCORE,
+    SPARE_TEMPLATES,
+    TEMPLATES,
+    check_placeholders,
+    columns_named,
+    fill,
+    load_templates,
+    option_fields,
+    quoted,
+)
 from asynceval.tasks.tables import Columns, Problems, Row, read_rows
+
+_PROMPTS = {
+    "multi-choice": "multi_choice",
+    "yes-no": "yes_no",
+    "exact": "exact",
+    "number": "number",
+    "relative-number": "number",
+    "span": "span",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +86,10 @@ class Task(ABC):
     default_templates: ClassVar[Mapping[str, str]] = TEMPLATES
     options_type: ClassVar[type[TaskOptions]] = TaskOptions
 
+    scale: Scale = USUAL_SCALE
+    """The lowest and the highest score of `judge-score`."""
+    tolerance: Tolerance = Tolerance()
+    """How far from the gold answer a `number` may be."""
     templates: dict[str, str]
     """The text in use, by name. Names of the judge's templates start with `judge`."""
     request_options: dict[str, Any]
@@ -68,6 +100,10 @@ class Task(ABC):
         self.options = self.options_type.parse(options)
         self.request_options = self.options.model_dump(mode="json")
         self.templates = load_templates(self.default_templates, templates)
+        self._users_columns = columns_named(self.templates) - columns_named(self.default_templates)
+        if isinstance(self.options, GradingOptions):
+            self.scale = self.options.scale or self.scale
+            self.tolerance = self.options.tolerance or self.tolerance
 
     @property
     def release(self) -> Release | None:
@@ -83,18 +119,58 @@ class Task(ABC):
         return read_rows(path, columns, problems, encoding=self.options.encoding, sheet=self.options.sheet)
 
     @property
+    def placeholders(self) -> frozenset[str]:
+        """For `load`: the columns that the templates name, whose cells belong in `Question.fields`."""
+        return columns_named(self.templates)
+
+    @cached_property
+    def pass_mark(self) -> str:
+        """Unless the run sets one."""
+        return ">3" if tuple(self.scale) == USUAL_SCALE else "mean"
+
+    @property
     def graders(self) -> Mapping[str, Sequence[Grader]]:
         """By the name that a question gives, its graders in order."""
+        extract = self._template("judge_extract")
         return {
             "choice": (ChoiceRule(), ChoiceJudge(self.judge_prompt)),
-            "judge-score": (ScoreJudge(self.judge_prompt),),
+            **{
+                name: (Rule(reader), Extractor(reader, extract, self._judge_text))
+                for name, reader in readers(self.tolerance).items()
+            },
+            "judge-score": (ScoreJudge(self.judge_prompt, self._template("judge_score"), self.scale),),
+            "judge-yes-no": (YesNoJudge(self._template("judge_yes_no"), self._judge_text),),
         }
+
+    def check_questions(self, questions: Iterable[Question]) -> None:
+        """Raises UsageError for a grader or a placeholder that is unknown, or a gold that cannot be met."""
+        graders, columns = self.graders, set[str]()
+        for question in questions:
+            if self._users_columns:
+                columns.update(question.fields or (), question.tags or ())
+            if (name := question.grader_name) not in graders:
+                raise UsageError(
+                    printable(f"Question '{question.id}' names the grader '{name}', which this task lacks.")
+                    + f"{did_you_mean(name, graders)} It has: {', '.join(graders)}."
+                )
+            for gold in (question.answer, *question.alternatives) if name in READERS else ():
+                try:
+                    gold_answer(name, gold, question.options)
+                except ValueError as error:
+                    raise UsageError(printable(f"Question '{question.id}': the answer {error}")) from None
+        check_placeholders(self._users_columns, columns)
 
     def prompt(self, question: Question) -> str:
         """The text that follows the media."""
-        if question.options is None:
-            return fill(self.templates["open"], question=question.text)
-        return fill(self.templates["choice"], question=question.text, **option_fields(question.options))
+        name = _PROMPTS.get(question.grader_name) or ("choice" if question.options else "open")
+        if question.options and name not in ("choice", "multi_choice"):
+            return self._filled(self._template(name), question, question=_with_options(question))
+        return self._filled(self._template(name), question, question=question.text)
+
+    def example(self, question: Question) -> str:
+        """The text that follows the media of a few-shot example."""
+        values = {"question": question.text, "prompt": self.prompt(question), "answer": question.answer}
+        return self._filled(self._template("example"), question, **values)
 
     def arrange(self, question: Question, views: Sequence[Sequence[Image | Video]]) -> list[Part]:
         """All that precedes the prompt, given the media of each clip (or no views at all).
@@ -110,8 +186,40 @@ class Task(ABC):
         return parts
 
     def judge_prompt(self, question: Question, reply: str) -> str:
-        """Asks for a score from 0 to 5 or, if the question has options, for the letter that was chosen."""
-        fields = {"question": quoted(question.text), "reply": quoted(reply)}
-        if question.options is None:
-            return fill(self.templates["judge_score"], answer=quoted(question.answer), **fields)
-        return fill(self.templates["judge_choice"], **fields, **option_fields(question.options))
+        """Asks for a score on the task's scale or, for a `choice`, for the letter that was chosen."""
+        if question.grader_name != "choice":
+            return self._judge_text(self._template("judge_score"), question, reply)
+        values = {"question": quoted(question.text), "reply": quoted(reply)}
+        return self._filled(self._template("judge_choice"), question, quoted, **values)
+
+    def _judge_text(self, template: str, question: Question, reply: str) -> str:
+        golds = [gold for gold in (question.answer, *question.alternatives) if gold]
+        return self._filled(
+            template,
+            question,
+            quoted,
+            question=quoted(_with_options(question)),
+            answer=" or ".join(map(quoted, golds or [""])),
+            reply=quoted(reply),
+            lowest=f"{self.scale[0]:g}",
+            highest=f"{self.scale[1]:g}",
+        )
+
+    def _template(self, name: str) -> str:
+        text = {**TEMPLATES, **SPARE_TEMPLATES, **self.templates}[name]
+        return JUDGE_SCALE if text == JUDGE_SCORE and tuple(self.scale) != USUAL_SCALE else text
+
+    def _filled(
+        self, template: str, question: Question, spell: Callable[[str], str] = str, /, **values: str
+    ) -> str:
+        cells = {name: question.tag(name) or "" for name in self._users_columns} | dict(question.fields or {})
+        options = option_fields(question.options) if question.options else {}
+        return fill(template, **{name: spell(cell) for name, cell in cells.items()} | options | values)
+
+
+def _with_options(question: Question) -> str:
+    return (
+        f"{question.text}\n{option_fields(question.options)['options']}"
+        if question.options
+        else question.text
+    )

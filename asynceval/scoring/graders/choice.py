@@ -36,4 +36,7 @@ class ChoiceJudge:
 
 
 def _verdict(question: Question, letter: str | None) -> Verdict | None:
-    return None if letter is None else Verdict(choice=letter, value=float(letter == question.answer))
+    if letter is None:
+        return None
+    right = letter == question.answer or letter in question.alternatives
+    return Verdict(choice=letter, value=float(right) if question.answer else None)

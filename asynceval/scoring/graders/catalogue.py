@@ -1,0 +1,50 @@
+"""The built-in graders by name, and the gold answer that each takes."""
+
+from collections.abc import Mapping
+
+from asynceval.core.text import printable
+from asynceval.scoring.choices import extract_choice
+from asynceval.scoring.graders.exact import Exact
+from asynceval.scoring.graders.multi_choice import MultiChoice
+from asynceval.scoring.graders.number import Number, RelativeNumber, Tolerance
+from asynceval.scoring.graders.reading import Reader
+from asynceval.scoring.graders.span import Span
+from asynceval.scoring.graders.yes_no import YesNo
+
+
+def readers(tolerance: Tolerance) -> dict[str, Reader]:
+    return {
+        "multi-choice": MultiChoice(),
+        "yes-no": YesNo(),
+        "exact": Exact(),
+        "number": Number(tolerance),
+        "relative-number": RelativeNumber(),
+        "span": Span(),
+    }
+
+
+READERS = readers(Tolerance())
+GRADER_NAMES = ("choice", *READERS, "judge-score", "judge-yes-no")
+
+
+def gold_answer(grader: str, cell: object, options: Mapping[str, str] | None = None) -> str:
+    """A cell as `Question.answer` holds it: empty if it is, and as it stands for a judge or a plugin.
+
+    The ValueError's text continues a sentence that names the column.
+    """
+    items = cell if isinstance(cell, list | tuple) else [cell]
+    text = ", ".join(str(item).strip() for item in items if item is not None)
+    try:
+        if text and grader == "choice":
+            return _letter(text, options or {})
+        return READERS[grader].gold(text, options) if text and grader in READERS else text
+    except ValueError as error:
+        raise ValueError(f"'{printable(text[:60])}' {error}") from None
+
+
+def _letter(text: str, options: Mapping[str, str]) -> str:
+    if letter := extract_choice(text, options):
+        return letter
+    if not options:
+        raise ValueError("should name an option, but the question has none.")
+    raise ValueError(f"is neither one letter ({', '.join(options)}) nor one option's text.")

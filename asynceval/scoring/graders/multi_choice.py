@@ -1,0 +1,92 @@
+"""Reading a set of letters, which is right only if it is the gold set."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from asynceval.core.question import Question
+from asynceval.scoring.choices import MENTION
+from asynceval.scoring.graders.reading import Reader
+from asynceval.scoring.wording import is_rejected, plain
+
+_OPENING = re.compile(r"""(?:[\s"'(\[{-]|(?:both|only|options?|choices?)\b:?){0,12}""", re.IGNORECASE)
+_JOINT = re.compile(r"""(?:[\s"'()\[\]{},;&+|、和-]|\.(?=[\n,;])|(?:and|option)\b){1,12}""", re.IGNORECASE)
+_LETTER = re.compile(r"[A-Za-z](?![A-Za-z0-9]|'[a-z])")
+_BEFORE_TEXT = re.compile(r"[ .:)\]-]{0,4}")
+_RUN = re.compile(r"[A-Z]{2,26}\b")
+_END = re.compile(
+    r"""["')\]}]{0,3}(?: (?:only|are (?:both |all )?(?:correct|right|true)|is (?:correct|right|true)))?"""
+    r"(?:$|[\n。]|\.(?=$|\s)|,? (?:because|since)\b)"
+)
+
+
+def _spelt(letters: Iterable[str]) -> str:
+    return ", ".join(sorted(set(letters)))
+
+
+class MultiChoice(Reader):
+    id = "multi-choice-1"
+    form = "the letters of all the options that it chooses, separated by commas"
+
+    def gold(self, text: str, options: Mapping[str, str] | None) -> str:
+        if not options:
+            raise ValueError("should name options, but the question has none.")
+        if text.isalpha() and set(text.upper()) <= options.keys() and not _named(text, options):
+            return _spelt(text.upper())
+        letters, end = _listed(text := plain(text), options)
+        if not letters or text[end:].strip("\"')]}. "):
+            raise ValueError(f"is not a list of the options' letters ({', '.join(options)}) or texts.")
+        return _spelt(letters)
+
+    def parse(self, question: Question, text: str) -> str | None:
+        options = question.options or {}
+        letters, end = _listed(text, options)
+        if not letters or not _END.match(text, end):
+            return None
+        # What follows may explain the choice, but neither add to it nor take from it.
+        for found in MENTION.finditer(text, end):
+            if found[0] in options and (found[0] in letters) == is_rejected(text, found.start()):
+                return None
+        return _spelt(letters)
+
+
+def _named(text: str, options: Mapping[str, str]) -> bool:
+    return any(text.lower() == option.lower() for option in options.values())
+
+
+def _listed(text: str, options: Mapping[str, str]) -> tuple[list[str], int]:
+    """The options that open `text`, by letter, by text or by both, and where the list ends."""
+    texts = {letter: plain(option).removesuffix(".").lower() for letter, option in options.items()}
+    letters: list[str] = []
+    end, gap = 0, _OPENING.match(text)
+    while gap and (item := _item(text, gap.end(), texts)):
+        letters += item[0]
+        end = item[1]
+        gap = _JOINT.match(text, end)
+    return letters, end
+
+
+def _item(text: str, start: int, texts: Mapping[str, str]) -> tuple[str, int] | None:
+    def end_of(option: str, at: int) -> int:
+        end = at + len(option)
+        return end if option and text[at:end].lower() == option and not text[end : end + 1].isalnum() else 0
+
+    ends = {letter: end_of(option, start) for letter, option in texts.items()}
+    longest = max(ends.values(), default=0)
+    if (
+        (found := _LETTER.match(text, start))
+        and (letter := found[0].upper()) in texts
+        and longest <= start + 1
+    ):
+        gap = _BEFORE_TEXT.match(text, found.end())
+        after = gap.end() if gap else found.end()
+        if own := end_of(texts[letter], after):
+            return letter, own
+        mislabelled = any(end_of(option, after) for option in texts.values() if len(option) > 1)
+        return None if mislabelled else (letter, found.end())
+    if longest:
+        named = [letter for letter, end in ends.items() if end == longest]
+        return (named[0], longest) if len(named) == 1 else None
+    # "ACD" is a list, and "BAD" a word.
+    if (run := _RUN.match(text, start)) and list(run[0]) == sorted(set(run[0]) & texts.keys()):
+        return run[0], run.end()
+    return None

@@ -1,0 +1,148 @@
+"""Reading one number, which is right within a tolerance or scored by its relative error."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from asynceval.core.question import Question
+from asynceval.scoring.graders.numerals import NUMERAL, in_digits, spelt, value_of
+from asynceval.scoring.graders.reading import Reader
+from asynceval.scoring.graders.units import UNIT, Unit, unit_asked, unit_of
+from asynceval.scoring.wording import is_doubtful, plain
+
+_QUANTITY = re.compile(rf"(?<![A-Za-z\d_^]){NUMERAL}(?:[ -]?{UNIT})?", re.IGNORECASE)
+_ALONE = {
+    "none": "0",
+    "once": "1",
+    "twice": "2",
+    "thrice": "3",
+    "half": "0.5",
+    "a half": "0.5",
+    "a dozen": "12",
+}
+_WRAPPING = " \n.!\"'()[]{}"
+# A name, as in "frame 3", "3rd" or "3D", or the pronoun.
+_NAME_BEFORE = re.compile(r"\b(?:frame|image|video|step|no|the|this|that|each|which) $", re.I)
+_NAME_AFTER = re.compile(r"[A-Za-z]|-[A-Za-z]| (?:frames|images)\b| (?:of|another|can)\b", re.IGNORECASE)
+_BOUND = re.compile(
+    r"\b(?:than|at (?:least|most)|up to|or (?:more|less|fewer))\b|\b(?:over|under|above|below) \d"
+    r"|[<>≤≥]|\d\+",
+    re.IGNORECASE,
+)
+_NEXT_WORD = re.compile(r" [A-Za-z]+")
+
+# As VSI-Bench's scorer works them out, in which the bounds 0.45 and 0.2 fall just short.
+_BOUNDS = [1 - (0.5 + step * ((0.95 - 0.5) / 9)) for step in range(9)] + [1 - 0.95]
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    amount: float = 0.0
+    relative: bool = False
+    """The amount is a percentage of the gold answer."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Tolerance":
+        try:
+            amount = float(text.strip().removesuffix("%"))
+        except ValueError:
+            amount = math.nan
+        if not 0 <= amount < math.inf:
+            raise ValueError("write an amount, such as 0.5, or a share of the gold answer, such as 5%")
+        return cls(amount, "%" in text)
+
+    def __str__(self) -> str:
+        return spelt(self.amount) + "%" * self.relative
+
+
+class _Quantity(NamedTuple):
+    value: Fraction
+    unit: Unit | None
+
+    def __str__(self) -> str:
+        return f"{spelt(self.value)} {self.unit.symbol}" if self.unit else spelt(self.value)
+
+
+def _quantity(found: re.Match[str]) -> _Quantity | None:
+    value = value_of(found)
+    return None if value is None else _Quantity(value, unit_of(found))
+
+
+def _whole(text: str) -> _Quantity | None:
+    """The quantity that is all of `text`, but for a currency's sign or a percent sign."""
+    bare = in_digits(text).rstrip(_WRAPPING + "%°€").lstrip(_WRAPPING.replace(".", "") + "€£¥≈~")
+    found = _QUANTITY.fullmatch(_ALONE.get(bare.lower(), bare))
+    return _quantity(found) if found else None
+
+
+def _spelt_back(answer: str) -> _Quantity:
+    digits, _, symbol = answer.partition(" ")
+    found = re.fullmatch(UNIT, symbol)
+    return _Quantity(Fraction(digits), unit_of(found) if found else None)
+
+
+@dataclass(frozen=True)
+class Number(Reader):
+    tolerance: Tolerance = Tolerance()
+    form = "that number in digits, with its unit if the reply gives one"
+
+    @property
+    def id(self) -> str:
+        return f"number-1~{self.tolerance}"
+
+    def gold(self, text: str, options: Mapping[str, str] | None) -> str:
+        if (quantity := _whole(plain(text))) is None:
+            raise ValueError("is not one number, such as 3, 2.5 or 40 cm.")
+        return str(quantity)
+
+    def parse(self, question: Question, text: str) -> str | None:
+        if quantity := _whole(text):
+            return str(quantity)
+        first, _, rest = text.partition("\n")
+        if rest and (quantity := _whole(first)) and not _whole(rest.rpartition("\n")[2]):
+            return str(quantity) if self.parse(question, rest[:300]) in (None, str(quantity)) else None
+        text = in_digits(text)
+        if is_doubtful(text) or _BOUND.search(text):
+            return None
+        asked = in_digits(question.text).lower()
+        said = {_quantity(found) for found in _QUANTITY.finditer(text) if _is_amount(found, asked)}
+        return str(quantity) if len(said) == 1 and (quantity := said.pop()) else None
+
+    def match(self, question: Question, answer: str, gold: str) -> float:
+        (value, unit), (target, wanted) = _spelt_back(answer), _spelt_back(gold)
+        if unit and (wanted := wanted or unit_asked(question.text, unit.dimension)):
+            if wanted.dimension != unit.dimension:
+                return 0.0
+            value *= unit.size / wanted.size
+        return self.closeness(value, target)
+
+    def closeness(self, value: Fraction, gold: Fraction) -> float:
+        allowed = Fraction(spelt(self.tolerance.amount)) * (abs(gold) / 100 if self.tolerance.relative else 1)
+        return float(abs(value - gold) <= allowed or math.isclose(value, gold, rel_tol=1e-14))
+
+
+def _is_amount(found: re.Match[str], question: str) -> bool:
+    """Neither a name, nor something that the question itself counts."""
+    text, (start, end) = found.string, found.span()
+    if _NAME_BEFORE.search(text[max(0, start - 8) : start]) or _NAME_AFTER.match(text, end):
+        return False
+    noun = _NEXT_WORD.match(text, end)
+    return not (noun and f" {found[0]}{noun[0]}".lower() in question)
+
+
+class RelativeNumber(Number):
+    """VSI-Bench's mean relative accuracy."""
+
+    id = "relative-number-1"
+
+    def gold(self, text: str, options: Mapping[str, str] | None) -> str:
+        if not _spelt_back(gold := super().gold(text, options)).value:
+            raise ValueError("is zero, so no error is relative to it. Use the grader 'number'.")
+        return gold
+
+    def closeness(self, value: Fraction, gold: Fraction) -> float:
+        error = abs(float(value) - float(gold)) / abs(float(gold))
+        return sum(error <= bound for bound in _BOUNDS) / len(_BOUNDS)

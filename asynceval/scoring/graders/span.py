@@ -1,0 +1,85 @@
+"""Reading a start and an end, which are scored by their overlap with the gold ones."""
+
+import re
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from itertools import pairwise
+
+from asynceval.core.question import Question
+from asynceval.scoring.graders.numerals import in_digits, spelt
+from asynceval.scoring.graders.reading import Reader
+from asynceval.scoring.wording import is_doubtful, plain
+
+_DECIMAL = r"\d{1,9}(?:\.\d{1,20})?"
+_SECONDS = r" ?(?:(?:sec(?:ond)?s?|s)(?![a-z])|秒)"
+_TIME = re.compile(
+    rf"(?<![a-z\d.])(?<!\d:)(?:(?P<clock>\d{{1,4}}(?::[0-5]\d){{1,2}}(?:\.\d{{1,20}})?)(?:{_SECONDS})?"
+    rf"|(?P<minutes>{_DECIMAL}) ?(?:(?:min(?:ute)?s?|m)(?![a-z])|分钟?)"
+    rf"(?:(?: and)? ?(?P<more>{_DECIMAL}){_SECONDS})?"
+    rf"|(?P<seconds>{_DECIMAL})(?P<unit>{_SECONDS})?)(?![\da-z%]|[.:]\d)",
+    re.IGNORECASE,
+)
+_MARKS = r"""[\s"'<>()\[\]]{0,4}"""
+_RANGE = re.compile(
+    rf"{_MARKS}(?:mark )?(?:--?>?|[–—~→到至]"
+    rf"|(?:up )?(?:to|until|till|through)(?: about| around| the)?){_MARKS}",
+    re.IGNORECASE,
+)
+_AND = re.compile(r" and (?:about |around )?", re.IGNORECASE)
+_COMMA = re.compile(rf"{_MARKS}[,;]{_MARKS}")
+_STARTS = re.compile(r"\b(?:start|begin|from)[^\d]{0,40}$", re.IGNORECASE)
+_ENDS = re.compile(r"[^\d]{0,80}\b(?:end|finish|stop|until)[^\d]{0,30}", re.IGNORECASE)
+_OTHER_UNIT_BEFORE = re.compile(r"\b(?:frames?|images?)\W{1,3}$|(?<![^\s\[(])-$", re.IGNORECASE)
+_OTHER_UNIT_AFTER = re.compile(r" ?(?:frames|ms|milliseconds|hours?|percent|times)\b", re.IGNORECASE)
+
+
+class Span(Reader):
+    id = "span-1"
+    form = "its start and its end, in seconds, in the form START to END"
+
+    def gold(self, text: str, options: Mapping[str, str] | None) -> str:
+        text = re.sub(r"^([\d.:]+) +([\d.:]+)$", r"\1 to \2", plain(text))
+        spans = list(_spans(text))
+        if len(spans) != 1 or spans[0] is None or len(_TIME.findall(text)) != 2:
+            raise ValueError("is not a start and an end, such as 3.5 to 9 or 1:05 to 1:20.")
+        if spans[0][0] >= spans[0][1]:
+            raise ValueError("does not end after it starts.")
+        return " to ".join(map(spelt, spans[0]))
+
+    def parse(self, question: Question, text: str) -> str | None:
+        spans = set(_spans(in_digits(text)))
+        if len(spans) != 1 or (span := spans.pop()) is None or is_doubtful(text):
+            return None
+        return " to ".join(map(spelt, sorted(span)))
+
+    def match(self, question: Question, answer: str, gold: str) -> float:
+        """In exact arithmetic, so that an IoU of just 0.5 reaches that threshold."""
+        starts, ends = zip(*(map(Fraction, span.split(" to ")) for span in (answer, gold)), strict=True)
+        return float(max(min(ends) - max(starts), Fraction(0)) / (max(ends) - min(starts)))
+
+
+def _spans(text: str) -> Iterator[tuple[Fraction, Fraction] | None]:
+    """Each pair of times that are joined as a start and an end. None for one that is not of times."""
+    for first, second in pairwise(_TIME.finditer(text)):
+        before, gap = text[max(0, first.start() - 60) : first.start()], text[first.end() : second.start()]
+        bracketed = before.rstrip(" \n\"'").endswith(("[", "(")) or not before
+        if not (
+            _RANGE.fullmatch(gap)
+            or (_AND.fullmatch(gap) and "between" in before[-24:].lower())
+            or (_COMMA.fullmatch(gap) and bracketed)
+            or (_STARTS.search(before) and _ENDS.fullmatch(gap))
+        ):
+            continue
+        if _OTHER_UNIT_BEFORE.search(before) or _OTHER_UNIT_AFTER.match(text, second.end()):
+            yield None
+        elif first["seconds"] and not first["unit"] and second["minutes"] and not second["more"]:
+            yield _seconds(first) * 60, _seconds(second)  # "1 to 2 minutes"
+        else:
+            yield _seconds(first), _seconds(second)
+
+
+def _seconds(time: re.Match[str]) -> Fraction:
+    if time["clock"]:
+        parts = reversed(time["clock"].split(":"))
+        return sum((Fraction(part) * 60**place for place, part in enumerate(parts)), Fraction(0))
+    return Fraction(time["minutes"] or 0) * 60 + Fraction(time["more"] or time["seconds"] or 0)
