@@ -37,6 +37,10 @@ class Manifest(TypedDict):
     and `ablation` are always there, except in a run of imported replies."""
     layout: Layout
     versions: dict[str, str]
+    title: NotRequired[str]
+    """The user's name for this use of the task."""
+    config: NotRequired[dict[str, Any]]
+    """What `resume` continues from. Never a key or a header."""
 
 
 class Grading(TypedDict):
@@ -101,6 +105,14 @@ class AttemptRecord(TypedDict):
     """What the result's record will need, if it arrives in a later process."""
 
 
+class Origin(TypedDict):
+    """Where, when and for how much a copied record was bought."""
+
+    folder: str
+    time: float
+    cost: float | None
+
+
 class Settlement(TypedDict):
     time: float
     attempt: int | None
@@ -114,6 +126,9 @@ class Settlement(TypedDict):
     latency: NotRequired[float]
     model: NotRequired[str | None]
     request_id: NotRequired[str | None]
+    simulated: NotRequired[bool]
+    origin: NotRequired[Origin]
+    """In a copy, which has no attempt or cost of its own."""
 
 
 class ReplyRecord(Settlement):
@@ -127,6 +142,9 @@ class ReplyRecord(Settlement):
     max_output_tokens: NotRequired[int]
     frames: NotRequired[list[list[float]]]
     """For each view that was sent as frames, their times in the source, in the order sent."""
+    images: NotRequired[int]
+    expected_input: NotRequired[int]
+    """With media: how many images the request held, and the estimate of its tokens."""
 
 
 class VerdictRecord(Settlement):
@@ -139,6 +157,15 @@ class VerdictRecord(Settlement):
     score: NotRequired[float]
     """A verdict with no `choice`, `value` or `score` was paid for but could not be read."""
     text: NotRequired[str]
+    status: NotRequired[ReplyStatus]
+    """These two are the judge's reply."""
+
+
+class ProbeRecord(Settlement):
+    """The answer to a tiny request that showed whether an endpoint works."""
+
+    type: Literal["probe"]
+    role: Role
 
 
 class FailureRecord(Settlement):
@@ -177,6 +204,13 @@ class WarningRecord(TypedDict):
     message: str
 
 
+class WaitingRecord(TypedDict):
+    type: Literal["waiting"]
+    time: float
+    reason: str | None
+    """What holds the run up, in words. None once nothing does."""
+
+
 class StopRecord(TypedDict):
     type: Literal["stop"]
     time: float
@@ -192,8 +226,10 @@ Record = (
     | ReplyRecord
     | VerdictRecord
     | FailureRecord
+    | ProbeRecord
     | BatchRecord
     | AuditRecord
     | WarningRecord
+    | WaitingRecord
     | StopRecord
 )

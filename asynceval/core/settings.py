@@ -83,6 +83,8 @@ class Model(Endpoint):
     name: str
     """PROVIDER/NAME."""
     label: str | None = None
+    checkpoint: str | None = None
+    """Part of the model's identity, for a server whose weights change under one name. It is not sent."""
     max_output_tokens: Count = 8192
     temperature: Annotated[float, Field(ge=0)] | None = None
     top_p: Annotated[float, Field(gt=0, le=1)] | None = None
@@ -156,38 +158,57 @@ class Condition(Settings):
     """The frame count is a total for all of a question's views, not a count for each."""
     thin_frames: bool = False
     """Send fewer frames, evenly over the clip, where the provider's limits demand it."""
+    timestamps: bool | None = None
     ablation: Ablation | None = None
     trials: Count = 1
 
 
-class Config(Condition):
-    """One invocation: a task, the models to ask and the limits to keep."""
+class Sampling(Settings):
+    """Which questions are asked."""
 
-    task: str
     data: Path | None = None
     revision: str | None = None
-    task_options: dict[str, Any] = Field(default_factory=dict)
-    templates: dict[str, Path] = Field(default_factory=dict)
-    models: tuple[Model, ...] = ()
-    judge: Judge | None = None
-    extraction: Extraction = "auto"
-    pass_mark: str = ">3"
     sample: Count | None = None
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] = 0
     stratify: tuple[str, ...] | None = None
     where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     ids: tuple[str, ...] = ()
-    precision: Annotated[float, Field(gt=0, lt=50)] | None = None
+    rotate_options: bool = False
+
+
+class Decoding(Settings):
+    cache_dir: Path | None = None
+    cache_gb: Positive = 20
+    workers: Count | None = None
+    ray: str | None = None
+
+
+class Invocation(Decoding):
+    """What all the runs of one command share."""
+
     budget: Dollars | None = None
     batch: bool = False
     abandon_batches: bool = False
     batch_poll: Positive = 30
     """The longest wait between two looks at a batch, in seconds."""
     out: Path | None = None
-    cache_dir: Path | None = None
-    cache_gb: Positive = 20
-    workers: Count | None = None
-    ray: str | None = None
+    reuse: tuple[Path, ...] = ()
+    """Folders to copy matching replies and verdicts from."""
+
+
+class Config(Condition, Sampling, Invocation):
+    """One task, the models to ask and the limits to keep. A suite is a list of these."""
+
+    task: str
+    title: str | None = None
+    """What tables call the benchmark. It tells apart two uses of one task in a suite."""
+    task_options: dict[str, Any] = Field(default_factory=dict)
+    templates: dict[str, Path] = Field(default_factory=dict)
+    models: tuple[Model, ...] = ()
+    judge: Judge | None = None
+    extraction: Extraction = "auto"
+    pass_mark: str | None = None
+    precision: Annotated[float, Field(gt=0, lt=50)] | None = None
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

@@ -38,7 +38,7 @@ class Judging:
                 if judge
                 else None,
                 "extraction": extraction,
-                "pass_mark": str(PassMark.parse(config.pass_mark)),
+                "pass_mark": str(PassMark.parse(config.pass_mark or ">3")),
             },
         )
 
