@@ -1,4 +1,4 @@
-"""Small generated videos with questions, in folders laid out as the Video-TT and GameplayQA releases are."""
+"""Small generated videos with questions, laid out as Video-TT, GameplayQA and a user's own file are."""
 
 import csv
 from collections.abc import Iterator, Sequence
@@ -13,7 +13,7 @@ from asynceval.media.synthesis import write_video
 from asynceval.simulator.exchange import seeded
 from asynceval.simulator.world.riddles import Riddle, about_scene, about_views
 from asynceval.simulator.world.scenes import HEIGHT, WIDTH, Scene, invent_scene, render
-from asynceval.simulator.world.vocabulary import HINT
+from asynceval.simulator.world.vocabulary import HINT, NUMBERS
 
 Row = dict[str, str]
 
@@ -46,14 +46,17 @@ _MULTI_VIEW = ("which view", "view order", "meanwhile")
 _SLOW_BEATS, _SLOW_FPS, _MARGIN = 16, 4, 2
 _VIEWS = 3
 
+_GRADERS = (("objects", "number"), ("returns", "number"), ("span", "span"), ("span", "span"))
+
 
 def write_demo_data(folder: Path, *, size: int = 12, seed: int = 0) -> dict[str, Path]:
-    """Each task's data folder, with about five questions for each unit of `size`. Always the same bytes."""
+    """Each task's data folder, with up to five questions for each unit of `size`. Always the same bytes."""
     if size < 1:
         raise UsageError(f"The demo's size must be 1 or more, not {size}.")
-    folders = {task: Path(folder) / task for task in ("video-tt", "gameplayqa")}
+    folders = {task: Path(folder) / task for task in ("video-tt", "gameplayqa", "custom")}
     _write_video_tt(folders["video-tt"], size, seed)
     _write_gameplayqa(folders["gameplayqa"], size, seed)
+    _write_custom(folders["custom"], size, seed)
     return folders
 
 
@@ -116,7 +119,32 @@ def _write_gameplayqa(folder: Path, size: int, seed: int) -> None:
                 (topic, riddle) for topic in _MULTI_VIEW if (riddle := about_views(topic, scenes, chance))
             ]
         rows += _instance(folder, f"m{number:03d}", "Lanes Squad", scenes, riddles)
-    with (folder / "qa.csv").open("w", encoding="utf-8", newline="") as file:
+    _write_table(folder / "qa.csv", rows)
+
+
+def _write_custom(folder: Path, size: int, seed: int) -> None:
+    """Numbers and time spans, for `custom` with `grader_column=grader`."""
+    rows: list[Row] = []
+    for number in range(max(1, size // 2)):
+        chance = seeded("custom", seed, number)
+        scene, video = invent_scene(chance, _SLOW_BEATS), f"videos/t{number:03d}.mp4"
+        _film(folder / video, scene, _SLOW_FPS, _SLOW_FPS)
+        riddles = _distinct([topic for topic, _ in _GRADERS], scene, chance)
+        rows += [
+            {
+                "id": f"t{number:03d}-{place}",
+                "video": video,
+                "question": riddle.wordings[0],
+                "answer": str(NUMBERS.index(riddle.answer)) if grader == "number" else riddle.answer,
+                "grader": grader,
+            }
+            for place, ((_, grader), (_, riddle)) in enumerate(zip(_GRADERS, riddles, strict=True))
+        ]
+    _write_table(folder / "questions.csv", rows)
+
+
+def _write_table(path: Path, rows: list[Row]) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()
         writer.writerows(rows)

@@ -3,10 +3,11 @@
 import re
 import zlib
 from dataclasses import dataclass
+from random import Random
 
 from asynceval.simulator import judge
 from asynceval.simulator.exchange import Prompt, seeded
-from asynceval.simulator.world.vocabulary import HINT, TOPICS
+from asynceval.simulator.world.vocabulary import HINT, TOPICS, span
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ _CHOICE_STYLES = ("{letter}",) * 5 + (
     "{letter}. {text}",
     "Going by the frames, I would pick the {place} one listed.",
 )
+_SPAN_STYLES = ("{} to {}",) * 4 + (
+    "From {} to {} seconds.",
+    "It arrives at {}. The last I see of it is at {}.",
+)
+_GUESSES = {
+    "yes or no": ("yes", "no"),
+    "one number": tuple("123456789"),
+    "START to END": tuple(span(start, start + 4) for start in range(8)),
+}
+"""For what it does not know, by the words in which the built-in prompts ask for a kind of answer."""
 
 
 def skill_of(model: str) -> Skill:
@@ -50,12 +61,15 @@ def respond(prompt: Prompt, attempt: int) -> str:
     options: dict[str, str] = dict(judge.OPTION.findall(text))
     topic = _topic(text)
     if topic is None:
-        if not options:
+        guesses = tuple(options) or next((each for words, each in _GUESSES.items() if words in text), ())
+        if not guesses:
             return "I cannot tell from what I was shown."
-        return list(options)[zlib.crc32(f"{prompt.model} {trial} {text}".encode()) % len(options)]
+        return guesses[zlib.crc32(f"{prompt.model} {trial} {text}".encode()) % len(guesses)]
 
     answer = _look(prompt, *topic) if prompt.pictures or prompt.films else None
     skill, chance = skill_of(prompt.model), seeded(prompt.model, trial, text, answer)
+    if topic[0] == "span":
+        return _span_reply(answer, skill, chance)
     choices = [option.strip() for option in options.values()] or TOPICS[topic[0]].answers or ["unclear"]
     slipped, led = chance.random() < skill.slips, chance.random() < skill.gullibility
     sure = answer in choices and not slipped
@@ -74,6 +88,12 @@ def respond(prompt: Prompt, attempt: int) -> str:
     return style.format(
         letter=list(options)[place], text=answer, place=judge.PLACES[place % len(judge.PLACES)]
     )
+
+
+def _span_reply(seen: str | None, skill: Skill, chance: Random) -> str:
+    if seen is None or chance.random() < skill.slips:
+        seen = chance.choice(_GUESSES["START to END"])
+    return chance.choice(_SPAN_STYLES).format(*seen.split(" to ")) if skill.slips else seen
 
 
 def _topic(text: str) -> tuple[str, dict[str, str]] | None:

@@ -44,8 +44,8 @@ def judged(task, question, reply, judge="simulated-judge"):
 async def cases(demo, tmp_path_factory):
     found = {}
     async with MediaLibrary(tmp_path_factory.mktemp("frames"), limit_bytes=10**9, workers=1) as media:
-        for name, folder in demo.items():
-            task = load_task(name, {}, {})
+        for name in ("video-tt", "gameplayqa"):
+            task, folder = load_task(name, {}, {}), demo[name]
             found[name] = [Case(task, question, []) for question in task.load(folder).questions]
             pictures = {clip: [] for case in found[name] for clip in case.question.clips}
             for clip in pictures:

@@ -6,7 +6,7 @@ from itertools import permutations
 from random import Random
 
 from asynceval.simulator.world.scenes import Scene
-from asynceval.simulator.world.vocabulary import COLOURS, NUMBERS, SHAPES, TOPICS, sequence, view_name
+from asynceval.simulator.world.vocabulary import COLOURS, NUMBERS, SHAPES, TOPICS, sequence, span, view_name
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Riddle:
 
 
 def about_scene(topic: str, scene: Scene, chance: Random) -> Riddle:
-    """The topic `order` needs three actors."""
+    """The topic `order` needs three actors, and `span` beats of one second."""
     actor = chance.choice(scene.actors)
     if topic == "order":
         colours = [each.colour for each in sorted(chance.sample(scene.actors, 3), key=lambda a: a.entrance)]
@@ -35,6 +35,7 @@ def about_scene(topic: str, scene: Scene, chance: Random) -> Riddle:
         "objects": NUMBERS[len(scene.actors)],
         "returns": NUMBERS[actor.appearances],
         "direction": actor.direction,
+        "span": span(actor.entrance, max(actor.beats) + 1),
         "first": scene.actors[0].colour,
     }[topic]
     return _riddle(topic, chance, answer, TOPICS[topic].answers, colour=actor.colour, shape=actor.shape)

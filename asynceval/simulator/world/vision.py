@@ -31,17 +31,28 @@ Frame = dict[str, Sighting]
 """What is on show, by colour."""
 
 
-def watch(prompt: Prompt) -> dict[str, list[Frame]]:
+Moment = tuple[float | None, Frame]
+"""A frame and its time, if the request tells that."""
+
+
+def watch(prompt: Prompt) -> dict[str, list[Moment]]:
     """The frames of each view in the order received, by the number in the label before them."""
-    views: dict[str, list[Frame]] = {}
-    number = "1"
-    for part in prompt.parts:
+    views: dict[str, list[Moment]] = {}
+    number, time = "1", None
+    for part in prompt.parts[:-1] if isinstance(prompt.parts[-1], str) else prompt.parts:
         if isinstance(part, Picture):
-            views.setdefault(number, []).append(_see_jpeg(part.base64))
+            views.setdefault(number, []).append((time, _see_jpeg(part.base64)))
+            time = None
         elif isinstance(part, Film):
             views.setdefault(number, []).extend(_see_film(part))
-        elif label := re.search(r"Video (\d)", part):
-            number = label[1]
+        elif "\nAnswer: " in part:
+            # What came before was an example's.
+            views, number = {}, "1"
+        else:
+            if label := re.search(r"Video (\d)", part):
+                number = label[1]
+            if stamp := re.search(r"\[(\d+(?:\.\d+)?) s\]\s*$", part):
+                time = float(stamp[1])
     return views
 
 
@@ -53,13 +64,11 @@ def _see_jpeg(base64: str) -> Frame:
         raise Rejection("invalid", "The image is not a readable JPEG.", code="image_parse_error") from None
 
 
-def _see_film(film: Film) -> list[Frame]:
-    count = math.ceil((film.end - film.start) * film.fps - 1e-6)
+def _see_film(film: Film) -> list[Moment]:
+    times = [i / film.fps for i in range(math.ceil((film.end - film.start) * film.fps - 1e-6))]
     try:
-        return [
-            _see(pixels)
-            for pixels in clip_frames(film.data, [film.start + i / film.fps for i in range(count)])
-        ]
+        frames = clip_frames(film.data, [film.start + time for time in times])
+        return list(zip(times, map(_see, frames), strict=False))
     except VideoError as error:
         raise Rejection("invalid", str(error), code="invalid_video") from None
 

@@ -65,6 +65,7 @@ TOPICS = {
         ("Which colour is the first to appear?", "What colour is the earliest object shown?"), tuple(COLOURS)
     ),
     "order": Topic(("In what order do the {colour}, {colour2} and {colour3} objects first appear?",)),
+    "span": Topic(("From its first appearance to its last, when is the {colour} object around?",)),
     "exists": Topic(("True or false: a {colour} {shape} appears.",)),
     "which view": Topic(("Which video shows a {colour} {shape}?",)),
     "view order": Topic(("In what order do the videos first show a {colour} object?",)),
@@ -76,6 +77,10 @@ TOPICS = {
 
 def sequence(items: Iterable[str]) -> str:
     return ", then ".join(items)
+
+
+def span(start: float, end: float) -> str:
+    return f"{round(start, 1):g} to {round(end, 1):g}"
 
 
 def view_name(number: int | str) -> str:
