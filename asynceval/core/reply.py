@@ -50,6 +50,8 @@ class Reply:
     service: Service = AS_ASKED
     model: str | None = None
     request_id: str | None = None
+    simulated: bool = False
+    """The body says that a simulator wrote it."""
 
 
 class Action(StrEnum):

@@ -31,7 +31,7 @@ def find_base_url(
             raise UsageError(f"{name} must be an address that starts with http:// or https://.") from None
     if default is None:
         raise UsageError(
-            f"{model.name} needs the server's address. Give --base-url (--judge-base-url for a judge)"
+            f"{model.name} needs the server's address. Give {model.flag('base-url')}"
             + (f", or set {name}." if name else ".")
         )
     return default
@@ -51,6 +51,6 @@ def find_key(
             "Give the name of the variable that holds the key, not the key itself."
         )
     if chosen or (required and _KEY_HEADERS.isdisjoint(map(str.lower, model.headers))):
-        wanted = chosen or " or ".join(names) or "a variable named by --api-key-env"
+        wanted = chosen or " or ".join(names) or f"a variable named by {model.flag('api-key-env')}"
         raise UsageError(f"{model.name} needs a key. Set {wanted} in the environment or in a .env file.")
     return None, next(iter(names), None)

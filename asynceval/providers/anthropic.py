@@ -1,35 +1,30 @@
 """Anthropic's Messages API."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from asynceval.core.errors import UsageError
-from asynceval.core.reply import Failure, Reply, ReplyStatus, Usage
+from asynceval.core.reply import Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text
 from asynceval.core.settings import Model
 from asynceval.providers.anthropic_batches import AnthropicBatches
 from asynceval.providers.base import Access, Billing, Limits, QuotaRules
 from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.endings import no_reply
 from asynceval.providers.json_provider import JsonProvider, no_video
 from asynceval.providers.limits import MB
-from asynceval.providers.names import maker_billing, version
+from asynceval.providers.names import maker_billing, maker_cache_minimum, version
 from asynceval.providers.options import BatchOptions, Options
-from asynceval.providers.parsing import reply_status, string, table, tokens
+from asynceval.providers.parsing import lowered, string, table, tables, texts, tokens
 from asynceval.providers.quota_headers import quota_headers
 from asynceval.providers.tokens import Family, claude_family
 
 CURRENT_VERSION = "2026-10-21"
 SAMPLING_VERSION = "2023-06-01"
 """The last that takes temperature, top_p and top_k."""
-
-_ENDINGS: dict[str, ReplyStatus] = {
-    "max_tokens": "truncated",
-    "model_context_window_exceeded": "truncated",
-    "pause_turn": "truncated",
-    "refusal": "refused",
-}
 
 
 class AnthropicOptions(BatchOptions):
@@ -49,11 +44,6 @@ def claude_limits(name: str, images: int) -> Limits:
         image_bytes=10 * MB,
         image_side=2000 if images > 20 else 8000,
     )
-
-
-def claude_cache_minimum(name: str) -> int:
-    """The lowest where it is not known: too low a figure costs a short wait, and too high a one, money."""
-    return 4096 if "haiku" in name and version(name, "claude") == 4.5 else 1024
 
 
 def _block(part: Part) -> Json:
@@ -88,6 +78,10 @@ class Anthropic(JsonProvider):
         "anthropic-ratelimit-{kind}-{field}",
         {"requests": "requests", "input-tokens": "input_tokens", "output-tokens": "output_tokens"},
     )
+    shutdowns: ClassVar[Mapping[str, str]] = {
+        "2026-11-30": "claude-sonnet-4-5",
+        "2027-01-22": "claude-opus-4-5",
+    }
     options_type: ClassVar[type[Options]] = AnthropicOptions
     options: AnthropicOptions
 
@@ -113,12 +107,12 @@ class Anthropic(JsonProvider):
     def own_limits(self, images: int) -> Limits:
         return claude_limits(self.base_model, images)
 
-    def own_cache_minimum(self) -> int:
-        return claude_cache_minimum(self.base_model)
+    def own_cache_minimum(self) -> int | None:
+        return maker_cache_minimum(f"claude {self.base_model}")
 
     def own_billing(self) -> Billing:
         billing = replace(
-            maker_billing("claude"),
+            maker_billing(f"claude {self.base_model}"),
             batch_halves_cache_reads=True,
             writes_unasked="cache_control" in self.model.extra_body,
         )
@@ -133,7 +127,7 @@ class Anthropic(JsonProvider):
         if budget and budget >= model.max_output_tokens:
             raise UsageError(
                 f"The thinking_budget of {model.name} ({budget}) leaves no room for an answer. "
-                f"Lower it, or raise --max-output-tokens above it."
+                f"Lower it, or raise {model.flag('max-output-tokens')} above it."
             )
         if effort == "none" and not budget:
             return {"thinking": {"type": "disabled"}}
@@ -143,7 +137,7 @@ class Anthropic(JsonProvider):
         if effort and (version(self.base_model, "claude") or 5) <= 4.5:
             raise UsageError(
                 f"{model.name} takes a number of thinking tokens, not a reasoning effort. "
-                "Use --provider-option thinking_budget=N, with N from 1024."
+                f"Use {model.flag('provider-option')} thinking_budget=N, with N from 1024."
             )
         return fields | {"thinking": {"type": "adaptive"}} if effort else {}
 
@@ -165,17 +159,23 @@ class Anthropic(JsonProvider):
         return {"messages": [{"role": "user", "content": content}]}
 
     def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
-        usage = _usage(table(data.get("usage")))
+        usage = _usage(counts := table(data.get("usage")))
         if data.get("error"):
             return self.failed_midway(data, usage)
-        text = "".join(block["text"] for block in data["content"] if block.get("type") == "text")
+        blocks = tables(data.get("content") if usage else data["content"])
         finish = string(data.get("stop_reason"))
-        category = string(table(data.get("stop_details")).get("category"))
-        return Reply(
-            text=text,
-            status=reply_status(text, finish, _ENDINGS),
-            finish=f"{finish}: {category}" if category else finish,
+        reply = Reply(
+            text="".join(texts([block for block in blocks if block.get("type") == "text"])),
+            reasoning="\n\n".join(texts(blocks, "thinking")),
+            finish=finish,
             usage=usage,
+            service=Service(lowered(counts.get("speed")), lowered(counts.get("inference_geo"))),
             model=string(data.get("model")),
             request_id=request_id or string(data.get("id")),
         )
+        result = self.ended(reply) if blocks or finish else no_reply(reply, self.model)
+        if isinstance(result, Reply) and (
+            category := string(table(data.get("stop_details")).get("category"))
+        ):
+            return replace(result, finish=f"{finish}: {category}")
+        return result

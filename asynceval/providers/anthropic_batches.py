@@ -14,6 +14,10 @@ from asynceval.providers.steps import path_of, required
 _BATCHES = "/v1/messages/batches"
 
 
+def _size(batch: Json) -> int:
+    return sum(map(tokens, table(batch.get("request_counts")).values()))
+
+
 class AnthropicBatches(Batches):
     most_requests = 100_000
     most_bytes = 256 * MB
@@ -31,16 +35,18 @@ class AnthropicBatches(Batches):
         async for batch in listed(self.steps(send, access), _BATCHES, "after_id"):
             if is_before(unix_time(batch.get("created_at")), since):
                 break
-            if sum(map(tokens, table(batch.get("request_counts")).values())) == count:
+            if _size(batch) == count:
                 found.append(required(batch, "id"))
         return found
 
     async def results(self, send: Send, access: Access, batch_id: str) -> Results | None:
         steps, path = self.steps(send, access), f"{_BATCHES}/{path_of(batch_id)}"
-        if required(await steps.get(path), "processing_status") != "ended":
+        batch = await steps.get(path)
+        if required(batch, "processing_status") != "ended":
             return None
         # Not `results_url`, which behind a gateway names a host that the key is not meant for.
-        return await self.collect(steps, f"{path}/results")
+        results = await self.collect(steps, f"{path}/results")
+        return self.complete(batch_id, results, max(1, _size(batch)))
 
     def result(self, line: Json) -> Reply | Failure:
         result = table(line.get("result"))

@@ -1,10 +1,22 @@
 """Volcengine Ark, which serves the Seed models."""
 
-from asynceval.providers.base import Limits
+from dataclasses import replace
+
+from asynceval.providers.base import Billing, Limits
 from asynceval.providers.bodies import Json
-from asynceval.providers.compatible import Compatible
-from asynceval.providers.error_rules import BLOCKED, BLOCKED_AFTER_WORK, NO_CREDIT, THROTTLED, TOO_LARGE, Rule
+from asynceval.providers.compatible import CapField, Compatible
+from asynceval.providers.error_rules import (
+    BLOCKED,
+    BLOCKED_AFTER_WORK,
+    NO_CREDIT,
+    OVER_CONTEXT,
+    THROTTLED,
+    Rule,
+)
 from asynceval.providers.limits import MB, as_base64
+
+_LONGEST_OUTPUT = 65_536
+"""The most that `max_completion_tokens` takes. `max_tokens` takes more, and leaves reasoning out."""
 
 
 class Ark(Compatible):
@@ -25,11 +37,20 @@ class Ark(Compatible):
     error_rules = (
         Rule(BLOCKED_AFTER_WORK, code="Output.*(SensitiveContentDetected|RiskDetection).*"),
         Rule(BLOCKED, code=".*(SensitiveContentDetected|RiskDetection).*"),
-        Rule(TOO_LARGE, code="OutofContextError"),
+        Rule(OVER_CONTEXT, code="OutofContextError"),
         # The code of a spent quota also stands for a full queue.
         Rule(THROTTLED, code="QuotaExceeded", message="queue"),
         Rule(NO_CREDIT, code="AccountOverdueError|SetLimitExceeded|QuotaExceeded"),
     )
+
+    @property
+    def cap_field(self) -> CapField:
+        fits = self.model.max_output_tokens <= _LONGEST_OUTPUT
+        return self.options.output_cap_field or ("max_completion_tokens" if fits else "max_tokens")
+
+    def own_billing(self) -> Billing:
+        is_covered = self.cap_field == "max_completion_tokens" or self.model.reasoning_effort == "none"
+        return replace(super().own_billing(), uncapped_output=0 if is_covered else _LONGEST_OUTPUT)
 
     def reasoning(self, effort: str) -> Json:
         if effort == "none":

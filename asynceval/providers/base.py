@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
-from asynceval.core.reply import Failure, Reply
+from asynceval.core.reply import AS_ASKED, Failure, Reply, Service
 from asynceval.core.request import Blob, Request, Shape, Video
 from asynceval.core.settings import Endpoint, Model
 
@@ -70,6 +70,13 @@ class Limits:
     least_image_side: int | None = None
     least_video_seconds: float | None = None
     video_fps: tuple[float, float] | None = None
+    likely_images: int | None = None
+    """A limit that is suspected and not documented. Nothing is refused by it."""
+
+    @property
+    def thinned_images(self) -> int | None:
+        """The count that frames are thinned to, where the user asks for that."""
+        return self.images or self.likely_images
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +124,13 @@ class Billing:
     batch_halves_cache_reads: bool = False
     uncapped_output: int = 0
     """Reasoning tokens that may be billed beyond the output cap."""
+    asked: Service = AS_ASKED
+    tiers: Mapping[str, float] = field(default_factory=dict)
+    """What each service tier costs as a multiple of the standard price, where the list does not say."""
+    regions: Mapping[str, float] = field(default_factory=dict)
+    """Likewise, for the regions that a request can ask for."""
+    surcharge: float = 1.0
+    """What this address or deployment costs as a multiple of the list price."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,22 +1,22 @@
 """The Chat Completions protocol, as any server speaks it. The hosts' presets subclass this."""
 
+from dataclasses import replace
 from typing import ClassVar, Literal
 
-from asynceval.core.reply import Failure, Reply, ReplyStatus, Usage
+from asynceval.core.reply import Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.providers.base import Access
 from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.endings import no_reply
 from asynceval.providers.json_provider import JsonProvider, no_video
 from asynceval.providers.options import Options
-from asynceval.providers.parsing import number, reply_status, string, table, tables, tokens
+from asynceval.providers.parsing import lowered, number, string, table, tables, texts, tokens
 from asynceval.providers.tokens import Family, family_of
 
 JPEG_URL = b"data:image/jpeg;base64,"
 MP4_URL = b"data:video/mp4;base64,"
 CapField = Literal["max_tokens", "max_completion_tokens"]
 FpsField = Literal["none", "inside", "beside", "media_io_kwargs"]
-
-_ENDINGS: dict[str, ReplyStatus] = {"length": "truncated", "content_filter": "blocked"}
 
 
 class ChatOptions(Options):
@@ -43,17 +43,24 @@ def openai_usage(usage: Json, input_name: str, output_name: str) -> Usage | None
 
 
 def _answer(content: object) -> str:
-    """Without the reasoning that a server with no reasoning parser leaves in the text."""
     if isinstance(content, list):
-        content = "".join(part["text"] for part in tables(content) if part.get("type") == "text")
+        return "".join(texts([part for part in tables(content) if part.get("type") == "text"]))
     if not isinstance(content, str | None):
         raise TypeError("the message's content is not text")
-    if not content or "think>" not in content:
-        return content or ""
-    _, closed, answer = content.partition("</think>")
-    if closed:
-        return answer.lstrip()
-    return "" if content.lstrip().startswith("<think>") else content
+    return string(content) or ""
+
+
+def _reasoning(message: Json) -> str:
+    """Hosts that fill several of these fields repeat themselves, so the first is taken."""
+    details, parts = message.get("reasoning_details"), tables(message.get("content"))
+    return (
+        string(message.get("reasoning_content"))
+        or string(message.get("reasoning"))
+        or "\n\n".join(texts(details) or texts(details, "summary"))
+        or "".join(
+            texts(parts, "thinking") or (text for part in parts for text in texts(part.get("thinking")))
+        )
+    )
 
 
 class Compatible(JsonProvider):
@@ -75,10 +82,14 @@ class Compatible(JsonProvider):
     def token_family(self) -> Family:
         return family_of(self.base_model, self.options.detail)
 
+    @property
+    def cap_field(self) -> CapField:
+        return self.options.output_cap_field or self.output_cap_field
+
     def settings(self) -> Json:
         model = self.model
         fields = given(model=model.model_id, temperature=model.temperature, top_p=model.top_p)
-        fields[self.options.output_cap_field or self.output_cap_field] = model.max_output_tokens
+        fields[self.cap_field] = model.max_output_tokens
         return fields | (self.reasoning(model.reasoning_effort) if model.reasoning_effort else {})
 
     def reasoning(self, effort: str) -> Json:
@@ -131,20 +142,30 @@ class Compatible(JsonProvider):
         usage, cost = openai_usage(counts, "prompt_tokens", "completion_tokens"), self.reported_cost(counts)
         if data.get("error") or data.get("object") == "error":
             return self.failed_midway(data, usage, cost)
+        bill = Reply(
+            text="",
+            usage=usage,
+            cost=cost,
+            service=Service(lowered(data.get("service_tier"))),
+            model=string(data.get("model")),
+            request_id=request_id or string(data.get("id")),
+        )
+        if not (data.get("choices") if usage else data["choices"]):
+            return no_reply(bill, self.model)
         choice = data["choices"][0]
         finish = string(choice.get("finish_reason"))
         if choice.get("error") or finish in ("error", "abort"):
             error = choice.get("error") or f"The server gave up on the reply (finish_reason: {finish})"
             return self.failed_midway(error, usage, cost)
-        message = table(choice.get("message")) if finish in _ENDINGS else choice["message"]
-        text = _answer(message.get("content"))
+        message = table(choice.get("message"))
         refusal = string(message.get("refusal"))
-        return Reply(
-            text=refusal or text,
-            status="refused" if refusal else reply_status(text, finish, _ENDINGS),
+        reply = replace(
+            bill,
+            text=refusal or _answer(message.get("content")),
+            reasoning=_reasoning(message),
+            status="refused" if refusal else "answered",
             finish=finish,
-            usage=usage,
-            cost=cost,
-            model=string(data.get("model")),
-            request_id=request_id or string(data.get("id")),
         )
+        result = self.ended(reply)
+        is_missing = not message and isinstance(result, Reply) and result.status == "empty"
+        return no_reply(bill, self.model) if is_missing else result

@@ -1,11 +1,25 @@
 """Alibaba's DashScope (Model Studio), which serves the Qwen models."""
 
-from asynceval.providers.base import Limits
+from dataclasses import replace
+
+from asynceval.providers.base import Billing, Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import Compatible
-from asynceval.providers.error_rules import BLOCKED, BLOCKED_AFTER_WORK, NO_CREDIT, THROTTLED, TOO_LARGE, Rule
+from asynceval.providers.error_rules import (
+    BLOCKED,
+    BLOCKED_AFTER_WORK,
+    NO_CREDIT,
+    OVER_CONTEXT,
+    THROTTLED,
+    TOO_LARGE,
+    Rule,
+)
+from asynceval.providers.names import version
+from asynceval.providers.parsing import tokens
 
 _DATA_URI_BYTES = 10 * 1024 * 1024 - 32
+_LONGEST_REASONING = 32_768
+"""What is reserved where no cap is sure to hold: the most output that Qwen3-VL gives."""
 _FILTERED = "data_?inspection_?failed"
 
 
@@ -15,9 +29,14 @@ class DashScope(Compatible):
     base_url_env = "DASHSCOPE_COMPATIBLE_BASE_URL"
     key_envs = ("DASHSCOPE_API_KEY",)
     key_required = True
+    output_cap_field = "max_completion_tokens"
     video_fps_field = "beside"
     hard_limits = Limits(
-        images=250, image_bytes=_DATA_URI_BYTES, video_bytes=_DATA_URI_BYTES, least_video_seconds=2
+        images=250,
+        image_bytes=_DATA_URI_BYTES,
+        video_bytes=_DATA_URI_BYTES,
+        least_video_seconds=2,
+        video_fps=(0.1, 10),
     )
     error_rules = (
         Rule(NO_CREDIT, code=r"Arrearage|AllocationQuota\.FreeTierOnly|.*BillOverdue|CommodityNotPurchased"),
@@ -26,8 +45,18 @@ class DashScope(Compatible):
         Rule(THROTTLED, (429,), code="insufficient_quota"),
         Rule(BLOCKED_AFTER_WORK, code=_FILTERED, message="^output"),
         Rule(BLOCKED, code=_FILTERED),
-        Rule(TOO_LARGE, (400,), message="range of input length|exceeded limit on max"),
+        Rule(OVER_CONTEXT, (400,), message="range of input length"),
+        Rule(TOO_LARGE, (400,), message="exceeded limit on max"),
     )
+
+    def own_billing(self) -> Billing:
+        """Before Qwen 4, `max_tokens` leaves reasoning out, and not all models surely take the other."""
+        model, name = self.model, self.base_model
+        is_off = model.reasoning_effort == "none" or model.extra_body.get("enable_thinking") is False
+        if is_off or "instruct" in name or (version(name, "qwen") or 0) >= 4:
+            return super().own_billing()
+        uncapped = tokens(model.extra_body.get("thinking_budget")) or _LONGEST_REASONING
+        return replace(super().own_billing(), uncapped_output=uncapped)
 
     def reasoning(self, effort: str) -> Json:
         return {"enable_thinking": False} if effort == "none" else super().reasoning(effort)

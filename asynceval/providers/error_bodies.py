@@ -54,6 +54,7 @@ def _codes(error: Json) -> Iterator[object]:
     for detail in tables(error.get("details")):
         yield detail.get("reason")
         yield from (violation.get("quotaId") for violation in tables(detail.get("violations")))
+    yield from (error.get("reason"), metadata.get("reason"))
     yield from (error.get("code"), availability.get("code"), metadata.get("error_type"))
     yield table(error.get("innererror")).get("code")
     if metadata.get("reasons") or metadata.get("patterns"):
@@ -89,7 +90,9 @@ def _header_delay(headers: Mapping[str, str], status: int | None) -> float | Non
         return None
 
 
-def _body_delay(error: Json) -> float | None:
+def _body_delay(error: Json, message: str) -> float | None:
+    if written := re.search(r"retry after (\d{1,9}) seconds", message):  # Gateways drop Azure's header.
+        return float(written[1])
     hints = (detail for detail in tables(error.get("details")) if "retryDelay" in detail)
     return seconds(next(hints, {}).get("retryDelay"))
 
@@ -102,15 +105,16 @@ def error_in(data: object, status: int | None = None, headers: Mapping[str, str]
     message = error.get("message") or error.get("error") or error.get("detail") or string(data) or ""
     if upstream := string(table(error.get("metadata")).get("raw")):
         message = f"{message}: {upstream}"
+    message = str(message)[:_READ_CHARACTERS]
     names = (code for code in _codes(error) if isinstance(code, str) and 0 < len(code) < 200)
-    codes = tuple(dict.fromkeys(name for name in names if not name.isdigit()))
+    codes = tuple(dict.fromkeys(name for name in names if not re.fullmatch(r"\d{1,3}", name)))
     headers = headers or {}
     delay = _header_delay(headers, status)
     return ApiError(
         status or _implied_status(error, codes),
-        str(message)[:_READ_CHARACTERS],
+        message,
         codes,
-        _body_delay(error) if delay is None else delay,
+        _body_delay(error, message) if delay is None else delay,
         {"true": True, "false": False}.get(headers.get("x-should-retry", "").lower()),
     )
 

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from asynceval.core.reply import Action, Cause, Failure, Reply, Usage
+from asynceval.core.settings import Model
 from asynceval.providers.error_bodies import ApiError
+from asynceval.providers.options import with_flags
 
 
 @dataclass(frozen=True, slots=True)
@@ -13,16 +15,17 @@ class Remedy:
     action: Action
     cause: Cause
     advice: str = ""
-    """What to do, where the cause alone does not say."""
+    """What to do, where the cause alone does not say. `{timeout}` stands for that setting's flag."""
     maybe_billed: bool = False
 
-    def failure(self, error: ApiError) -> Failure:
+    def failure(self, error: ApiError, model: Model) -> Failure:
         # A spent daily quota comes with a hint of seconds, which is not when it resets.
         misleading = self.cause is Cause.DAILY_QUOTA and (error.retry_after or 0) <= 60
+        advice = with_flags(self.advice, model)
         return Failure(
             action=self.action,
             cause=self.cause,
-            message=f"{error.summary.rstrip('.')}. {self.advice}" if self.advice else error.summary,
+            message=f"{error.summary.rstrip('.')}. {advice}" if advice else error.summary,
             status=error.status,
             retry_after=None if misleading else error.retry_after,
             maybe_billed=self.maybe_billed,
@@ -48,7 +51,13 @@ THROTTLED = Remedy(Action.RETRY, Cause.RATE_LIMIT)
 SERVER_FAULT = Remedy(Action.RETRY, Cause.SERVER)
 GATEWAY_TIMEOUT = Remedy(Action.RETRY, Cause.TIMEOUT, maybe_billed=True)
 BAD_REQUEST = Remedy(Action.FAIL, Cause.REQUEST)
-TOO_LARGE = Remedy(Action.FAIL, Cause.TOO_LARGE, "Lower --frames, --max-side or --max-output-tokens.")
+_SEND_LESS = "Lower --frames, --max-side or {max-output-tokens}."
+TOO_LARGE = Remedy(Action.FAIL, Cause.TOO_LARGE, _SEND_LESS)
+OVER_CONTEXT = Remedy(Action.FAIL, Cause.CONTEXT, _SEND_LESS)
+OVER_QUOTA = Remedy(
+    Action.STOP, Cause.TOO_LARGE, f"One request is larger than the token quota. {_SEND_LESS} Or raise it."
+)
+QUEUE_FULL = Remedy(Action.RETRY, Cause.QUEUE_FULL)
 BAD_KEY = Remedy(Action.STOP, Cause.AUTH)
 NO_CREDIT = Remedy(Action.STOP, Cause.BILLING)
 DAY_SPENT = Remedy(Action.STOP, Cause.DAILY_QUOTA, "The daily quota is spent.")
@@ -68,12 +77,16 @@ class Rule:
     """Must match the whole of one of the error's codes."""
     message: str = ""
     """Searched for in the error's message."""
+    least_delay: float | None = None
+    """The server must ask for a wait of at least this many seconds."""
 
     def matches(self, error: ApiError) -> bool:
+        delay = error.retry_after
         return (
             (not self.statuses or error.status in self.statuses)
             and (not self.code or any(re.fullmatch(self.code, code, re.IGNORECASE) for code in error.codes))
             and (not self.message or re.search(self.message, error.message, re.IGNORECASE) is not None)
+            and (self.least_delay is None or (delay is not None and delay >= self.least_delay))
         )
 
 
@@ -85,16 +98,24 @@ COMMON_RULES = (
     Rule(
         NO_CREDIT,
         code=r"insufficient_quota|credit_balance_exhausted|billing_not_active|billing_hard_limit_reached"
-        r"|organization_usage_limit_exceeded|.*_spend_limit_(exceeded|reached)",
+        r"|organization_usage_limit_exceeded|.*_spend_limit_(exceeded|reached)"
+        r"|exceeded_current_quota_error|budget_exceeded",
     ),
     Rule(
         NO_CREDIT,
         message=r"credit balance is too low|reached your specified .{0,40}usage limits"
-        r"|prepayment credits are depleted",
+        r"|prepayment credits are depleted|insufficient (account )?balance|used all available credits"
+        r"|doesn't have any credits",
     ),
+    # Money that is held for requests in flight comes back when they end.
+    Rule(THROTTLED, (402,), code="in_flight_budget_exhausted"),
+    Rule(THROTTLED, (402,), message="in.flight"),
+    Rule(THROTTLED, (402,), least_delay=0),
     Rule(BAD_KEY, code="API_KEY_INVALID|invalid_api_key"),
     Rule(NO_MODEL, code="model_not_found|DeploymentNotFound"),
     Rule(TOO_LARGE, (429,), message=r"^Request too large"),
+    # Azure asks for a day's wait, after which the same request is refused again.
+    Rule(OVER_QUOTA, (429,), message="token rate limit", least_delay=86_400),
     Rule(
         Remedy(Action.STOP, Cause.BILLING, "This account has no quota for the model."),
         (429,),
@@ -104,16 +125,24 @@ COMMON_RULES = (
     Rule(DAY_SPENT, (429,), message=r"per day \([RT]PD\)|free-models-per-day"),
     Rule(
         BLOCKED,
-        code="invalid_prompt|(image_)?content_policy_violation|cyber_policy|content_filter"
-        "|ResponsibleAIPolicyViolation",
+        code="(image_)?content_policy_violation|cyber_policy|content_filter|ResponsibleAIPolicyViolation",
     ),
+    # OpenAI's code for a filtered prompt is OpenRouter's for a malformed one.
+    Rule(BLOCKED, code="invalid_prompt", message="flagged|usage polic|safety"),
     Rule(BLOCKED_AFTER_WORK, (400,), message="content filtering"),
-    Rule(TOO_LARGE, code="context_length_exceeded"),
+    Rule(BLOCKED_AFTER_WORK, (403,), message="content violates usage guidelines"),
+    Rule(OVER_CONTEXT, code="context_length_exceeded|exceed_context_size_error"),
+    Rule(
+        OVER_CONTEXT,
+        (400, 422),
+        message=r"(prompt|input) is too long|maximum (context|model|prompt) length"
+        r"|context (size|window|length)|exceeds the maximum number of tokens"
+        r"|exceeded model token limit|tokens \+ `?max_new_tokens",
+    ),
     Rule(
         TOO_LARGE,
         (400, 422),
-        message=r"prompt is too long|maximum (context|model) length|context (size|window)|too many images"
-        r"|at most \d+ (image|video)|exceeds the maximum number of tokens|payload size exceeds",
+        message=r"too many images|at most \d+ (image|video)|number of images|payload size exceeds",
     ),
     Rule(BAD_SETTING, (400, 422), code="unsupported_(parameter|value)|unknown_parameter"),
     Rule(
@@ -142,11 +171,11 @@ def _by_status(error: ApiError) -> Remedy:
     return remedy
 
 
-def classify(error: ApiError, rules: Sequence[Rule] = ()) -> Reply | Failure:
+def classify(error: ApiError, model: Model, rules: Sequence[Rule] = ()) -> Reply | Failure:
     """The provider's own rules come first, then the common ones, and the status last."""
     matching = (rule.outcome for rule in (*rules, *COMMON_RULES) if rule.matches(error))
     outcome = next(matching, None) or _by_status(error)
-    return outcome.reply(error) if isinstance(outcome, Block) else outcome.failure(error)
+    return outcome.reply(error) if isinstance(outcome, Block) else outcome.failure(error, model)
 
 
 def malformed(problem: str, status: int | None = None) -> Failure:

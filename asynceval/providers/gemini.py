@@ -1,36 +1,32 @@
 """The Gemini API's generateContent."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from asynceval.core.errors import UsageError
-from asynceval.core.reply import Action, Cause, Failure, Reply, ReplyStatus, Usage
+from asynceval.core.reply import Action, Cause, Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.core.settings import Model, Positive
 from asynceval.providers.base import Access, Billing, Limits, QuotaRules
 from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.endings import no_reply
 from asynceval.providers.error_rules import BAD_KEY, Remedy, Rule
 from asynceval.providers.gemini_batches import GeminiBatches
 from asynceval.providers.gemini_files import FILE_GONE, GeminiFiles, Upload
 from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.limits import MB, as_base64
-from asynceval.providers.names import maker_billing, version
+from asynceval.providers.names import maker_billing, maker_cache_minimum, version
 from asynceval.providers.options import BatchOptions, Options
-from asynceval.providers.parsing import reply_status, string, table, tables, tokens
+from asynceval.providers.parsing import lowered, string, table, tables, texts, tokens
 from asynceval.providers.steps import path_of
 from asynceval.providers.tokens import Family
 from asynceval.providers.tokens import Gemini as GeminiTokens
 
-_FILTERS = (
-    "SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "LANGUAGE", "OTHER",
-    "IMAGE_SAFETY", "IMAGE_PROHIBITED_CONTENT", "ESCALATION", "MODEL_ARMOR",
-)  # fmt: skip
-_ENDINGS: dict[str, ReplyStatus] = {"MAX_TOKENS": "truncated", "CONTINUATION": "truncated"}
-_ENDINGS.update(dict.fromkeys(_FILTERS, "blocked"))
 _HARMS = ("HARASSMENT", "HATE_SPEECH", "SEXUALLY_EXPLICIT", "DANGEROUS_CONTENT")
-_NO_FIXED_RATE = Remedy(Action.STOP, Cause.REQUEST, "Set --provider-option media_processing=omit.")
+_NO_FIXED_RATE = Remedy(Action.STOP, Cause.REQUEST, "Set {provider-option} media_processing=omit.")
 
 
 class GeminiOptions(BatchOptions):
@@ -81,6 +77,15 @@ class Gemini(JsonProvider):
         Rule(BAD_KEY, (400,), message="API key (not valid|expired)|location is not supported"),
         Rule(_NO_FIXED_RATE, (400,), message="media.?processing"),
     )
+    shutdowns: ClassVar[Mapping[str, str]] = {
+        "2026-05-25": "gemini-3.1-flash-lite-preview",
+        "2026-12-15": "gemini-4-argon",
+        "2027-05-07": "gemini-3.1-flash-lite",
+    }
+    reroutes: ClassVar[Mapping[str, str]] = {
+        "gemini-2.5-pro": "gemini-3.8-flash",
+        "gemini-2.5-flash": "gemini-3.5-flash-lite",
+    }
     options_type: ClassVar[type[Options]] = GeminiOptions
     options: GeminiOptions
     files: GeminiFiles
@@ -91,12 +96,9 @@ class Gemini(JsonProvider):
         inline_mb = min(options.inline_mb, model.max_request_mb or options.inline_mb)
         self.files = GeminiFiles(self, options.api_version, options.upload, inline_mb * MB)
         self.batches = GeminiBatches(self, options, options.api_version, self._resource)
-        takes_processing = (self._generation or 3) >= 3
+        # By the name, not by the model that serves it: what a run sends must not change under one key.
+        takes_processing = (version(self.named_model, "gemini") or 3) >= 3
         self._processing = options.media_processing or ("static" if takes_processing else "omit")
-
-    @property
-    def _generation(self) -> float | None:
-        return version(self.base_model, "gemini")
 
     @property
     def _resource(self) -> str:
@@ -109,18 +111,19 @@ class Gemini(JsonProvider):
     def own_headers(self, access: Access) -> dict[str, str]:
         return {"x-goog-api-key": access.key} if access.key else {}
 
-    def own_cache_minimum(self) -> int:
-        return 4096 if (self._generation or 0) > 3 else 2048
+    def own_cache_minimum(self) -> int | None:
+        return maker_cache_minimum(f"gemini {self.base_model}")
 
     def own_billing(self) -> Billing:
-        return maker_billing("gemini")
+        return maker_billing(f"gemini {self.base_model}")
 
     def token_family(self) -> Family:
         if "gemma" in self.base_model:
             return super().token_family()
         generation = table(self.model.extra_body.get("generationConfig"))
         written = string(generation.get("mediaResolution")) or self.options.media_resolution
-        return GeminiTokens(self._generation, written and written.lower().removeprefix("media_resolution_"))
+        resolution = written and written.lower().removeprefix("media_resolution_")
+        return GeminiTokens(version(self.base_model, "gemini"), resolution)
 
     def settings(self) -> Json:
         model, options = self.model, self.options
@@ -167,7 +170,7 @@ class Gemini(JsonProvider):
         return super().check(request)
 
     def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
-        usage = _usage(table(data.get("usageMetadata")))
+        usage = _usage(counts := table(data.get("usageMetadata")))
         if data.get("error"):
             return self.failed_midway(data, usage)
         candidate = next(iter(tables(data.get("candidates"))), {})
@@ -179,12 +182,15 @@ class Gemini(JsonProvider):
             message = f"Google has limited or disabled this account under its use policy ({finish})."
             return Failure(action=Action.STOP, cause=Cause.AUTH, message=message, status=200, usage=usage)
         parts = tables(table(candidate.get("content")).get("parts"))
-        text = "".join(string(part.get("text")) or "" for part in parts if not part.get("thought"))
-        return Reply(
-            text=text,
-            status="blocked" if blocked else reply_status(text, finish, _ENDINGS),
+        tier = lowered(counts.get("serviceTier") or counts.get("trafficType"))
+        reply = Reply(
+            text="".join(texts([part for part in parts if not part.get("thought")])),
+            reasoning="".join(texts([part for part in parts if part.get("thought")])),
+            status="blocked" if blocked else "answered",
             finish=finish,
             usage=usage,
+            service=Service(tier and tier.removeprefix("on_demand_")),
             model=string(data.get("modelVersion")),
             request_id=string(data.get("responseId")),
         )
+        return self.ended(reply) if parts or finish else no_reply(reply, self.model)

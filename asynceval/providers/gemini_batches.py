@@ -1,9 +1,10 @@
 """Gemini's batch API: upload a file of requests, start a batch on it, download a file of results."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from urllib.parse import urlencode
 
-from asynceval.core.reply import Failure, Reply
+from asynceval.core.reply import Cause, Failure, Reply
 from asynceval.core.request import Request
 from asynceval.providers.base import WHOLE_BATCH, Access, Body, ProviderError, Send
 from asynceval.providers.batching import Batches, Results, joined
@@ -12,7 +13,7 @@ from asynceval.providers.gemini_files import upload_file
 from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.limits import MB
 from asynceval.providers.options import BatchOptions
-from asynceval.providers.parsing import string, table, tables
+from asynceval.providers.parsing import string, table, tables, tokens
 from asynceval.providers.steps import Steps, path_of, required
 
 _ENDED = ("SUCCEEDED", "FAILED", "CANCELLED", "EXPIRED")
@@ -38,7 +39,14 @@ class GeminiBatches(Batches):
             steps, self._version, tag, "application/jsonl", [*joined(entries, b"\n"), b"\n"]
         )
         batch = {"batch": {"displayName": tag, "inputConfig": {"fileName": file["name"]}}}
-        return await steps.create(f"/{self._version}/{self._resource}:batchGenerateContent", batch, "name")
+        path = f"/{self._version}/{self._resource}:batchGenerateContent"
+        try:
+            return await self.start(steps, path, batch, "name", f"/{self._version}/{path_of(file['name'])}")
+        except ProviderError as error:
+            # Google does not say when it is the queue that is full, but then it names no time to wait.
+            if error.failure.cause is Cause.RATE_LIMIT and error.failure.retry_after is None:
+                raise ProviderError(replace(error.failure, cause=Cause.QUEUE_FULL)) from None
+            raise
 
     async def find(self, send: Send, access: Access, tag: str, count: int, since: float) -> list[str]:
         steps, query = self.steps(send, access), {"pageSize": "100"}
@@ -59,25 +67,22 @@ class GeminiBatches(Batches):
         state = (string(about.get("state")) or "").rpartition("_")[2]
         if state not in _ENDED and not batch.get("done"):
             return None
-        results: Results = {}
         output = table(batch.get("response")) | table(about.get("output"))
-        if state == "SUCCEEDED" or output.get("responsesFile"):
-            file = path_of(required(output, "responsesFile"))
-            results = await self._download(steps, f"/{self._version}/{file}:download?alt=media")
+        file = string(output.get("responsesFile"))
+        found = await self._download(steps, file) if file else {}
+        served = tokens(table(about.get("batchStats")).get("successfulRequestCount"))
+        if (results := self.complete(batch_id, found, max(served, state == "SUCCEEDED"))) is None:
+            return None
         if state == "FAILED":
-            results[WHOLE_BATCH] = self.whole_failure(batch.get("error") or "The batch failed")
+            results.setdefault(WHOLE_BATCH, self.whole_failure(batch.get("error") or "The batch failed"))
         if name := string(table(about.get("inputConfig")).get("fileName")):
             await self.discard(steps, f"/{self._version}/{path_of(name)}")
         return results
 
-    async def _download(self, steps: Steps, path: str) -> Results:
+    async def _download(self, steps: Steps, file: str) -> Results:
         """The media route needs no redirect. A gateway may have only the plain one, which the SDK uses."""
-        try:
-            return await self.collect(steps, f"/download{path}")
-        except ProviderError as error:
-            if error.failure.status != 404:
-                raise
-        return await self.collect(steps, path)
+        path = f"/{self._version}/{path_of(file)}:download?alt=media"
+        return await self.collect(steps, f"/download{path}") or await self.collect(steps, path)
 
     def result(self, line: Json) -> Reply | Failure:
         error = line.get("error") or line.get("status")

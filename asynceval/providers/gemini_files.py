@@ -86,7 +86,7 @@ class GeminiFiles:
         return Steps(self._provider, send, access, [Rule(FILE_GONE, (404,))])
 
     async def upload(self, send: Send, access: Access, video: Video) -> RemoteFile:
-        steps = Steps(self._provider, send, access, rules=())
+        steps = Steps(self._provider, send, access)
         return _remote_file(
             await upload_file(steps, self._version, f"asynceval-{video.digest}", "video/mp4", [video.raw])
         )

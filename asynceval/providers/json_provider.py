@@ -3,11 +3,12 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar
 
 from asynceval.core.errors import UsageError
-from asynceval.core.reply import Failure, Reply, Usage
+from asynceval.core.reply import Cause, Failure, Reply, Service, Usage
 from asynceval.core.request import Request, Shape, Text
 from asynceval.core.settings import Endpoint, Model
 from asynceval.providers.access import find_base_url, find_key
@@ -23,14 +24,19 @@ from asynceval.providers.base import (
     TokenEstimate,
 )
 from asynceval.providers.bodies import Json, body_size, given, json_body, merged
+from asynceval.providers.endings import ended, fault
 from asynceval.providers.error_bodies import ApiError, error_in, page_text, read_error
 from asynceval.providers.error_rules import Rule, classify, malformed
 from asynceval.providers.limits import MB, broken_limit
-from asynceval.providers.names import maker_billing
+from asynceval.providers.names import always_thinks, maker_billing, shutdown_notice
 from asynceval.providers.options import Options, check_extra_body, check_headers
-from asynceval.providers.parsing import parse_json
+from asynceval.providers.parsing import lowered, number, parse_json, table
 from asynceval.providers.quota_headers import OPENAI_STYLE, QuotaHeader, read_quota
 from asynceval.providers.tokens import Family, Fixed, family_of
+
+_COST_HEADER = "x-litellm-response-cost"
+_PARTIAL_HEADERS = ("x-dashscope-partialresponse", "llm_provider-x-dashscope-partialresponse")
+"""DashScope's own, and as a LiteLLM proxy passes it on."""
 
 
 def _bytes(megabytes: float | None) -> int | None:
@@ -57,14 +63,24 @@ class JsonProvider(Provider):
     quota_headers: ClassVar[tuple[QuotaHeader, ...]] = OPENAI_STYLE
     request_id_header: ClassVar[str] = "x-request-id"
     price_list: ClassVar[str | None] = None
+    shutdowns: ClassVar[Mapping[str, str]] = {}
+    """By date, the models that this host has said it will stop serving."""
+    reroutes: ClassVar[Mapping[str, str]] = {}
+    """Names that still answer, each with the model that now serves it."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         check_extra_body(model)
         check_headers(model)
         self.options = options = self.options_type.of(model)
-        self.base_model = (options.base_model or model.model_id).lower()
-        """The name that picks the token formula, the limits and the price."""
+        self.named_model = (options.base_model or model.model_id).lower().removeprefix("models/")
+        self.base_model = self.reroutes.get(self.named_model, self.named_model)
+        """The model that serves, whose name picks the token formula, the limits and the price."""
+        if model.reasoning_effort == "none" and always_thinks(self.base_model):
+            raise UsageError(
+                f"{self.base_model} always thinks, so {model.flag('reasoning-effort')} none cannot be kept. "
+                "Give a low effort, or leave it out."
+            )
         self.quota_rules = replace(
             self.quota_rules,
             **given(
@@ -74,9 +90,13 @@ class JsonProvider(Provider):
         )
         self.billing = replace(
             self.own_billing(),
-            price_list=self.price_list,
-            listed_as=options.base_model,
-            uncapped_output=options.uncapped_reasoning_tokens,
+            **given(
+                price_list=self.price_list,
+                listed_as=options.base_model,
+                asked=self.asked_service(),
+                uncapped_output=options.uncapped_reasoning_tokens,
+                surcharge=options.surcharge,
+            ),
         )
         self._family = Fixed(options.tokens_per_image) if options.tokens_per_image else self.token_family()
         self._system_bytes = len((model.system or "").encode())
@@ -114,6 +134,11 @@ class JsonProvider(Provider):
 
     def own_billing(self) -> Billing:
         return maker_billing(self.base_model)
+
+    def asked_service(self) -> Service:
+        extra = self.model.extra_body
+        tier = extra.get("speed") or extra.get("service_tier") or extra.get("serviceTier")
+        return Service(lowered(tier), lowered(extra.get("inference_geo")))
 
     def token_family(self) -> Family:
         return family_of(self.base_model)
@@ -175,16 +200,33 @@ class JsonProvider(Provider):
         except ValueError:
             start = ApiError(response.status, page_text(response.body)).summary
             return malformed(f"The reply is not JSON. {start}", response.status)
-        return self.read_json(data, response.headers.get(self.request_id_header))
+        return self.read_json(data, response.headers.get(self.request_id_header), response.headers)
 
-    def read_json(self, data: Any, request_id: str | None = None) -> Reply | Failure:
+    def read_json(
+        self, data: Any, request_id: str | None = None, headers: Mapping[str, str] | None = None
+    ) -> Reply | Failure:
         try:
-            return self.reply(data, request_id)
+            result = self.reply(data, request_id)
         except Exception as error:
-            return malformed(f"The reply is not of this API's form ({type(error).__name__}: {error}).", 200)
+            result = malformed(f"The reply is not of this API's form ({type(error).__name__}: {error}).", 200)
+        if isinstance(result, Reply) and table(data).get("simulated") is True:
+            result = replace(result, simulated=True)
+        if not headers:
+            return result
+        # A gateway reports 0 for a model whose price it does not know.
+        if result.cost is None and (cost := number(headers.get(_COST_HEADER))):
+            result = replace(result, cost=cost)
+        if isinstance(result, Reply) and any(
+            lowered(headers.get(name)) == "true" for name in _PARTIAL_HEADERS
+        ):
+            return fault(result, Cause.TIMEOUT, "The server ran out of time, and sent a part of the reply.")
+        return result
+
+    def ended(self, reply: Reply) -> Reply | Failure:
+        return ended(reply, self.model, self.options.normal_finish)
 
     def classify(self, error: ApiError) -> Reply | Failure:
-        return classify(error, self.error_rules)
+        return classify(error, self.model, self.error_rules)
 
     def failed_midway(
         self, error: object, usage: Usage | None = None, cost: float | None = None
@@ -199,6 +241,22 @@ class JsonProvider(Provider):
         return read_quota(self.quota_headers, headers, now) if self.options.quota_headers else []
 
     # What can be known before sending.
+
+    def notices(self) -> list[str]:
+        name, found = self.model.name, []
+        if self.base_model != self.named_model:
+            found.append(
+                f"{name} is now served and billed as {self.base_model}, so the score is that model's."
+            )
+        elif shutdown := shutdown_notice(self.base_model, self.shutdowns, datetime.now(UTC).date()):
+            found.append(f"{name} {shutdown}")
+        if self.billing.uncapped_output and self.options.uncapped_reasoning_tokens is None:
+            found.append(
+                f"{name} may bill reasoning beyond the output cap, so a budget reserves "
+                f"{self.billing.uncapped_output:,} more tokens for each request. "
+                f"{self.model.flag('provider-option')} uncapped_reasoning_tokens=N changes that."
+            )
+        return found
 
     def estimate(self, shape: Shape) -> TokenEstimate:
         return self._family.estimate(shape, self._system_bytes)

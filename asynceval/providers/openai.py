@@ -1,5 +1,7 @@
 """OpenAI, by the Responses API or by Chat Completions."""
 
+import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -14,8 +16,10 @@ from asynceval.providers.access import variable
 from asynceval.providers.base import Access, Billing, Limits, QuotaRules
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import ChatOptions, Compatible, openai_usage
+from asynceval.providers.endings import no_reply
+from asynceval.providers.error_rules import BLOCKED, Rule
 from asynceval.providers.limits import MB
-from asynceval.providers.names import has_cache_breakpoints
+from asynceval.providers.names import has_cache_breakpoints, version
 from asynceval.providers.openai_batches import OpenAIBatches
 from asynceval.providers.options import BatchOptions, Options
 from asynceval.providers.parsing import table
@@ -42,6 +46,7 @@ class Gpt(Compatible):
     key_required = True
     quota_rules = QuotaRules(counts_output_cap=True)
     output_cap_field = "max_completion_tokens"
+    error_rules: ClassVar[tuple[Rule, ...]] = (Rule(BLOCKED, code="invalid_prompt"),)
     options: GptOptions
 
     @cached_property
@@ -90,7 +95,9 @@ class Gpt(Compatible):
         state = data.get("status")
         if data.get("error") or state in ("failed", "cancelled", "queued", "in_progress"):
             return self.failed_midway(data.get("error") or f"The response is {state}", usage)
-        return openai_responses.reply(data, usage, request_id)
+        reply = openai_responses.reply(data, usage, request_id)
+        has_output = data.get("output") if usage else data["output"]
+        return self.ended(reply) if has_output or state == "incomplete" else no_reply(reply, self.model)
 
 
 class OpenAI(Gpt):
@@ -101,12 +108,24 @@ class OpenAI(Gpt):
     key_envs = ("OPENAI_API_KEY",)
     price_list = "openai"
     hard_limits = Limits(images=1500, request_bytes=512 * MB, image_pixels=30_000 * 32 * 32)
+    shutdowns: ClassVar[Mapping[str, str]] = {
+        "2026-10-23": "gpt-4-turbo gpt-4.1-nano gpt-4o-2024-05-13 o1 o1-pro o4-mini",
+        "2026-12-11": "gpt-5 gpt-5-mini gpt-5-nano gpt-5-pro o3 o3-pro",
+        "2027-01-14": "gpt-4.1 gpt-4.1-mini gpt-4o gpt-4o-mini",
+        "2027-04-01": "gpt-5.1 gpt-5.4-nano",
+    }
     options_type: ClassVar[type[Options]] = OpenAIOptions
     options: OpenAIOptions
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         self.batches = OpenAIBatches(self, self.options)
+
+    def own_billing(self) -> Billing:
+        urls = (member.base_url or os.environ.get("OPENAI_BASE_URL", "") for member in self.model.members)
+        is_regional = any(re.match(r"https://\w+\.api\.openai\.com", url) for url in urls)
+        is_dearer = is_regional and (version(self.base_model, "gpt") or 0) >= 5.4
+        return replace(super().own_billing(), surcharge=1.1 if is_dearer else 1.0)
 
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
         values = ((header, variable(environ, name)) for header, name in _ACCOUNT_HEADERS.items())

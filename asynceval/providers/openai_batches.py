@@ -50,7 +50,7 @@ class OpenAIBatches(Batches):
             "completion_window": "24h",
             "metadata": {_TAG: tag},
         }
-        return await steps.create("/batches", batch, "id")
+        return await self.start(steps, "/batches", batch, "id", f"/files/{path_of(file_id)}")
 
     async def find(self, send: Send, access: Access, tag: str, count: int, since: float) -> list[str]:
         found = []
@@ -66,16 +66,23 @@ class OpenAIBatches(Batches):
         batch = await steps.get(f"/batches/{path_of(batch_id)}")
         if required(batch, "status") not in _ENDED:
             return None
-        results: Results = {}
-        for name in ("error_file_id", "output_file_id"):
-            if file_id := string(batch.get(name)):
-                results |= await self.collect(steps, f"/files/{path_of(file_id)}/content")
+        failed, served = [
+            await self._file(steps, batch, name) for name in ("error_file_id", "output_file_id")
+        ]
+        count = tokens(table(batch.get("request_counts")).get("completed"))
+        least = max(len(failed) + count, batch["status"] == "completed")
+        if (results := self.complete(batch_id, failed | served, least)) is None:
+            return None
         if batch["status"] == "failed":
             errors = tables(table(batch.get("errors")).get("data"))
-            results[WHOLE_BATCH] = self.whole_failure(errors[0] if errors else "The batch failed")
+            results.setdefault(WHOLE_BATCH, self.whole_failure(errors[0] if errors else "The batch failed"))
         if file_id := string(batch.get("input_file_id")):
             await self.discard(steps, f"/files/{path_of(file_id)}")
         return results
+
+    async def _file(self, steps: Steps, batch: Json, name: str) -> Results:
+        file_id = string(batch.get(name))
+        return await self.collect(steps, f"/files/{path_of(file_id)}/content") if file_id else {}
 
     def result(self, line: Json) -> Reply | Failure:
         response = table(line.get("response"))

@@ -1,14 +1,12 @@
 """The shapes of OpenAI's Responses API."""
 
-from asynceval.core.reply import Reply, ReplyStatus, Usage
+from asynceval.core.reply import Reply, Service, Usage
 from asynceval.core.request import Image, Part, Text
 from asynceval.core.settings import Model
 from asynceval.providers.bodies import Inline, Json, given
 from asynceval.providers.compatible import JPEG_URL
 from asynceval.providers.json_provider import no_video
-from asynceval.providers.parsing import reply_status, string, table, tables
-
-_ENDINGS: dict[str, ReplyStatus] = {"content_filter": "blocked"}
+from asynceval.providers.parsing import lowered, string, table, tables, texts
 
 
 def settings(model: Model) -> Json:
@@ -32,26 +30,28 @@ def content(part: Part, detail: str | None) -> Json:
 
 
 def reply(data: Json, usage: Usage | None, request_id: str | None) -> Reply:
+    items = tables(data.get("output"))
     parts = [
         part
-        for item in data["output"]
+        for item in items
         if item.get("type") == "message" and item.get("phase") != "commentary"
         for part in tables(item.get("content"))
     ]
-    text = "".join(part["text"] for part in parts if part.get("type") == "output_text")
-    refusals = [string(part.get("refusal")) or "" for part in parts if part.get("type") == "refusal"]
-    state = string(data.get("status"))
-    finish = string(table(data.get("incomplete_details")).get("reason")) or state
-    status = reply_status(text, finish, _ENDINGS)
-    if refusals:
-        text, status = "".join(refusals), "refused"
-    elif state == "incomplete" and status != "blocked":
-        status = "truncated"
+    thoughts = (
+        text
+        for item in items
+        if item.get("type") == "reasoning"
+        for text in texts(item.get("content")) or texts(item.get("summary"))
+    )
+    refusals = [part for part in parts if part.get("type") == "refusal"]
+    answers = [part for part in parts if part.get("type") == "output_text"]
     return Reply(
-        text=text,
-        status=status,
-        finish=finish,
+        text="".join(texts(refusals, "refusal") if refusals else texts(answers)),
+        reasoning="\n\n".join(thoughts),
+        status="refused" if refusals else "answered",
+        finish=string(table(data.get("incomplete_details")).get("reason")) or string(data.get("status")),
         usage=usage,
+        service=Service(lowered(data.get("service_tier"))),
         model=string(data.get("model")),
         request_id=request_id or string(data.get("id")),
     )

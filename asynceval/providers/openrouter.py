@@ -6,13 +6,13 @@ from typing import ClassVar
 from pydantic import field_validator
 
 from asynceval.core.reply import Action, Cause
-from asynceval.providers.anthropic import claude_cache_minimum, claude_limits
+from asynceval.providers.anthropic import claude_limits
 from asynceval.providers.base import Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import Compatible, HostOptions
-from asynceval.providers.error_rules import BLOCKED, NO_MODEL, SERVER_FAULT, Remedy, Rule
+from asynceval.providers.error_rules import BAD_REQUEST, BLOCKED, NO_MODEL, SERVER_FAULT, Remedy, Rule
 from asynceval.providers.limits import MB
-from asynceval.providers.names import has_cache_breakpoints, version
+from asynceval.providers.names import has_cache_breakpoints, maker_cache_minimum
 from asynceval.providers.options import Options
 from asynceval.providers.parsing import number, table
 
@@ -43,6 +43,7 @@ class OpenRouter(Compatible):
     price_list = "openrouter"
     error_rules = (
         Rule(BLOCKED, (403,), code="moderation"),
+        Rule(BAD_REQUEST, code="invalid_prompt"),
         Rule(SERVER_FAULT, (400, 404), code="retryable"),
         Rule(_NO_BACKEND, code="no_endpoints"),
         Rule(_NO_BACKEND, (404,), message="no (allowed )?(endpoints|providers)"),
@@ -76,9 +77,7 @@ class OpenRouter(Compatible):
             last_shared["prompt_cache_breakpoint"] = {"mode": "explicit"}
 
     def own_cache_minimum(self) -> int | None:
-        if "claude" in self.base_model:
-            return claude_cache_minimum(self.base_model)
-        return 2048 if "gemini" in self.base_model else 1024 if version(self.base_model, "gpt") else None
+        return maker_cache_minimum(self.base_model)
 
     def own_limits(self, images: int) -> Limits:
         if "claude" in self.base_model:

@@ -9,8 +9,8 @@ from pydantic import Field, ValidationError
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.settings import Count, Model, Positive, Settings
 
-_CAP = "a budget relies on the output cap, so set it with --max-output-tokens"
-_PROMPT = "the prompt comes from the task; change it with --template or --system"
+_CAP = "a budget relies on the output cap, so set it with {max-output-tokens}"
+_PROMPT = "the prompt comes from the task; change it with --template or {system}"
 _ONE_REPLY = "one reply is read from each request; use --trials for more"
 _WHOLE = "each reply is read whole from the response to its request"
 _RESERVED = {
@@ -29,7 +29,9 @@ class Options(Settings):
 
     base_model: str | None = None
     tokens_per_image: Count | None = None
-    uncapped_reasoning_tokens: Annotated[int, Field(ge=0)] = 0
+    uncapped_reasoning_tokens: Annotated[int, Field(ge=0)] | None = None
+    surcharge: Annotated[float, Field(ge=1, le=10)] | None = None
+    normal_finish: str | None = None
     max_image_mb: Positive | None = None
     max_image_side: Count | None = None
     max_videos: Count | None = None
@@ -68,6 +70,11 @@ class BatchOptions(Options):
     batch_max_mb: Positive | None = None
 
 
+def with_flags(advice: str, model: Model) -> str:
+    """Spell each `{setting}` in our own advice as the model's flag, or the judge's."""
+    return re.sub(r"\{([a-z-]+)\}", lambda found: model.flag(found[1]), advice)
+
+
 def _top_fields(extra_body: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in extra_body.items():
         if name in ("generationConfig", "generation_config") and isinstance(value, dict):
@@ -81,7 +88,9 @@ def check_extra_body(model: Model) -> None:
         reason = _RESERVED.get(name.replace("_", "").lower())
         harmless = (reason is _ONE_REPLY and value == 1) or (reason is _WHOLE and not value)
         if reason and not harmless:
-            raise UsageError(f"The extra_body of {model.name} cannot set '{name}': {reason}.")
+            raise UsageError(
+                f"The extra_body of {model.name} cannot set '{name}': {with_flags(reason, model)}."
+            )
 
 
 def check_headers(model: Model) -> None:

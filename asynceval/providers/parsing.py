@@ -3,13 +3,9 @@
 import json
 import math
 import re
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-import orjson
-
-from asynceval.core.reply import ReplyStatus
 from asynceval.providers.bodies import Json
 
 _MOST_TOKENS = 10**12
@@ -20,12 +16,7 @@ _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d+)?)(ms|[smhd])")
 def parse_json(body: bytes) -> Any:
     """Raises ValueError. A reply cut in the middle of a character is kept, since it was paid for."""
     try:
-        return orjson.loads(body)
-    except orjson.JSONDecodeError:
-        pass
-    try:
-        lenient = json.loads(body.decode("utf-8-sig", "replace"), strict=False)
-        return json.loads(json.dumps(lenient, ensure_ascii=False).encode("utf-8", "replace"))
+        return json.loads(body.decode("utf-8-sig", "replace"), strict=False)
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 
@@ -39,7 +30,17 @@ def tables(value: object) -> list[Json]:
 
 
 def string(value: object) -> str | None:
-    return value if isinstance(value, str) else None
+    """Without the lone surrogates that JSON can spell and UTF-8 cannot."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else None
+
+
+def texts(items: object, name: str = "text") -> list[str]:
+    """That field of each table in a list, where it holds any text."""
+    return [text for item in tables(items) if (text := string(item.get(name)))]
+
+
+def lowered(value: object) -> str | None:
+    return (string(value) or "").lower() or None
 
 
 def number(value: object) -> float | None:
@@ -76,8 +77,3 @@ def unix_time(value: object) -> float | None:
         return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return None
-
-
-def reply_status(text: str, finish: str | None, endings: Mapping[str, ReplyStatus]) -> ReplyStatus:
-    """Providers keep adding reasons to end, so one that is not in `endings` is judged by the text."""
-    return endings.get(finish or "") or ("answered" if text and not text.isspace() else "empty")

@@ -31,23 +31,24 @@ class Rates:
     cached_audio: float
     per_request: float = 0.0
 
-    def halved(self, *, cache_reads: bool) -> "Rates":
-        share = 0.5 if cache_reads else 1.0
+    def times(self, factor: float, *, cache_reads: bool = True) -> "Rates":
+        share = factor if cache_reads else 1.0
         return replace(
             self,
-            input=self.input / 2,
-            output=self.output / 2,
-            cached=min(self.cached * share, self.input / 2),
-            cache_write=self.cache_write / 2,
-            audio=self.audio / 2,
-            cached_audio=min(self.cached_audio * share, self.audio / 2),
+            input=self.input * factor,
+            output=self.output * factor,
+            cached=min(self.cached * share, max(self.input, self.cached) * factor),
+            cache_write=self.cache_write * factor,
+            audio=self.audio * factor,
+            cached_audio=min(self.cached_audio * share, max(self.audio, self.cached_audio) * factor),
         )
 
 
-Tiers = tuple[Rates, ...]
+Bands = tuple[Rates, ...]
 """From the shortest requests to the longest."""
-Schedule = Callable[[str | None, bool, int], Tiers]
-"""The tiers by the model that served a request, whether in a batch, and the hour since the epoch."""
+Schedule = Callable[[str | None, str | None, int], Bands]
+"""The rates by the model that served a request, its service tier, and the hour since the epoch."""
+_BATCH = "batch"
 
 
 class Tariff:
@@ -56,26 +57,30 @@ class Tariff:
         self._billing = billing
         self._clock = clock
 
-    def _tiers(self, served_by: str | None = None, batch: bool = False, hours_ahead: int = 0) -> Tiers:
-        return self._schedule(served_by, batch, int(self._clock() // _HOUR) + hours_ahead)
+    def _bands(self, tier: str | None, served_by: str | None = None, hours_ahead: int = 0) -> Bands:
+        return self._schedule(served_by, tier, int(self._clock() // _HOUR) + hours_ahead)
+
+    def _regional(self, region: str | None = None) -> float:
+        return self._billing.regions.get(region or self._billing.asked.region or "", 1.0)
 
     @property
     def rates(self) -> dict[str, float]:
         """Dollars per million tokens now, for a short request outside a batch."""
-        rates = self._tiers()[0]
+        rates = self._bands(self._billing.asked.tier)[0].times(self._regional())
         return {name: getattr(rates, name) for name in Price.model_fields}
 
     def cost(
         self, usage: Usage, *, batch: bool = False, served_by: str | None = None, service: Service = AS_ASKED
     ) -> float:
-        for rates in reversed(self._tiers(served_by, batch)):
+        tier = _BATCH if batch else service.tier or self._billing.asked.tier
+        for rates in reversed(self._bands(tier, served_by)):
             if usage.input > rates.above:
                 break
         # Usage does not say how much of the audio was cached, so it is taken to be in proportion.
         cached_audio = usage.audio * usage.cached / usage.input if usage.audio and usage.input else 0
         fresh_audio = usage.audio - cached_audio
         fresh = max(0, usage.input - usage.cached - usage.cache_write - fresh_audio)
-        return rates.per_request + (
+        return rates.per_request + self._regional(service.region) * (
             fresh * rates.input
             + fresh_audio * rates.audio
             + (usage.cached - cached_audio) * rates.cached
@@ -90,14 +95,22 @@ class Tariff:
         """For `TokenEstimate.worst` and the output cap, even if the price rises before the reply comes."""
         may_write = cache_write or self._billing.writes_unasked
         output_tokens += self._billing.uncapped_output
+        # A request for a cheaper tier can still be served at the standard one.
+        tiers = (_BATCH,) if batch else {self._billing.asked.tier, None}
+        hours = (0, 25 if batch else 1)
         worst = 0.0
-        for rates in self._tiers(None, batch) + self._tiers(None, batch, 25 if batch else 1):
+        for rates in (rates for tier in tiers for hour in hours for rates in self._bands(tier, None, hour)):
             if input_tokens > rates.above:
                 rate = max(rates.input, rates.cached, rates.cache_write if may_write else 0)
-                worst = max(
-                    worst, rates.per_request + (input_tokens * rate + output_tokens * rates.output) / 1e6
-                )
+                for_tokens = (input_tokens * rate + output_tokens * rates.output) / 1e6
+                worst = max(worst, rates.per_request + self._regional() * for_tokens)
         return worst
+
+
+def _at_tier(standard: Bands, tier: str | None, billing: Billing) -> Bands:
+    if tier == _BATCH:
+        return tuple(rates.times(0.5, cache_reads=billing.batch_halves_cache_reads) for rates in standard)
+    return tuple(rates.times(billing.tiers.get(tier or "", 1.0)) for rates in standard)
 
 
 def _own_schedule(price: Price, billing: Billing) -> Schedule:
@@ -111,11 +124,13 @@ def _own_schedule(price: Price, billing: Billing) -> Schedule:
         audio=price.input,
         cached_audio=cached,
     )
-    in_batch = rates.halved(cache_reads=billing.batch_halves_cache_reads)
-    return lambda served_by, batch, hour: (in_batch if batch else rates,)
+    # Whoever asks for a cheaper tier may have given that tier's price, which must not be lowered again.
+    tiers = {tier: share for tier, share in billing.tiers.items() if share > 1 or tier != billing.asked.tier}
+    billing = replace(billing, tiers=tiers)
+    return lambda served_by, tier, hour: _at_tier((rates,), tier, billing)
 
 
-def _listed_tiers(prices: "listed.ModelPrice", billing: Billing) -> Tiers:
+def _listed_bands(prices: "listed.ModelPrice", billing: Billing) -> Bands:
     """Empty where the list has no price. It shows some such models as free."""
     fields: dict[str, Any] = {name: value for name, value in vars(prices).items() if value is not None}
     if "input_mtok" not in fields or "output_mtok" not in fields:
@@ -143,7 +158,7 @@ def _listed_tiers(prices: "listed.ModelPrice", billing: Billing) -> Tiers:
         )
 
     starts = {tier.start for price in fields.values() for tier in getattr(price, "tiers", ())}
-    return tuple(rates(above) for above in sorted({-1, *starts}))
+    return tuple(rates(above).times(billing.surcharge) for above in sorted({-1, *starts}))
 
 
 def _listed_schedule(model: Model, billing: Billing) -> Schedule | None:
@@ -160,33 +175,25 @@ def _listed_schedule(model: Model, billing: Billing) -> Schedule | None:
         return None
     if any(other is not host for other in others):
         return None
-    extra = model.extra_body
-    service = {
-        "service_tier": extra.get("service_tier") or extra.get("serviceTier"),
-        "speed": extra.get("speed"),
-    }
-    context = {name: value.lower() for name, value in service.items() if isinstance(value, str)}
 
-    def tiers_of(name: str, batch: bool, hour: int) -> Tiers:
+    def bands_of(name: str, tier: str | None, hour: int) -> Bands:
         info = host.find_model(name.lower().removeprefix("models/"), all_providers=snapshot.providers)
         if info is None:
             return ()
         moment = datetime.fromtimestamp(hour * _HOUR, UTC)
-        if not batch:
-            return _listed_tiers(info.get_prices(moment, context), billing)
-        standard = _listed_tiers(info.get_prices(moment), billing)
-        discounted = _listed_tiers(info.get_prices(moment, {"processing": "batch"}), billing)
-        if discounted != standard:
-            return discounted
-        return tuple(rates.halved(cache_reads=billing.batch_halves_cache_reads) for rates in standard)
+        context = dict.fromkeys(("processing", "service_tier", "speed"), tier) if tier else None
+        standard = _listed_bands(info.get_prices(moment), billing)
+        at_tier = _listed_bands(info.get_prices(moment, context), billing)
+        # The list gives the standard price, in silence, for a tier that it lacks.
+        return at_tier if at_tier != standard else _at_tier(standard, tier, billing)
 
     asked, found_at = billing.listed_as or model.model_id, int(time.time() // _HOUR)
 
-    def schedule(served_by: str | None, batch: bool, hour: int) -> Tiers:
-        served = tiers_of(served_by, batch, hour) if served_by else ()
-        return served or tiers_of(asked, batch, hour) or tiers_of(asked, batch, found_at)
+    def schedule(served_by: str | None, tier: str | None, hour: int) -> Bands:
+        served = bands_of(served_by, tier, hour) if served_by else ()
+        return served or bands_of(asked, tier, hour) or bands_of(asked, tier, found_at)
 
-    return schedule if tiers_of(asked, False, found_at) else None
+    return schedule if bands_of(asked, None, found_at) else None
 
 
 def find_tariff(model: Model, clock: Callable[[], float] = time.time) -> Tariff | None:

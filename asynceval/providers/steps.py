@@ -5,18 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from urllib.parse import quote, urlsplit
 
-from asynceval.core.reply import Action, Cause, Failure
+from asynceval.core.reply import Failure
 from asynceval.providers.base import Access, Body, HttpRequest, HttpResponse, ProviderError, Send
 from asynceval.providers.bodies import Json, json_body
 from asynceval.providers.error_bodies import read_error
-from asynceval.providers.error_rules import BAD_REQUEST, Remedy, Rule, classify, malformed
+from asynceval.providers.error_rules import BAD_REQUEST, Rule, classify, malformed
 from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.parsing import parse_json
-
-NO_SUCH_BATCH = Rule(
-    Remedy(Action.STOP, Cause.REQUEST, "The batch or its route was not found: check the key and base URL."),
-    (404,),
-)
 
 
 def _origin(url: str) -> tuple[str, str]:
@@ -36,7 +31,7 @@ class Steps:
     provider: JsonProvider
     send: Send
     access: Access
-    rules: Sequence[Rule] = (NO_SUCH_BATCH,)
+    rules: Sequence[Rule] = ()
 
     async def _exchange(self, method: str, url: str, body: Body, headers: Mapping[str, str]) -> HttpResponse:
         return await self.send(
@@ -46,9 +41,9 @@ class Steps:
     def _checked(self, response: HttpResponse) -> HttpResponse:
         if 200 <= response.status < 300:
             return response
-        error = read_error(response.status, response.headers, response.body)
-        result = classify(error, (*self.rules, *self.provider.error_rules))
-        raise ProviderError(result if isinstance(result, Failure) else BAD_REQUEST.failure(error))
+        model, error = self.provider.model, read_error(response.status, response.headers, response.body)
+        result = classify(error, model, (*self.rules, *self.provider.error_rules))
+        raise ProviderError(result if isinstance(result, Failure) else BAD_REQUEST.failure(error, model))
 
     def url(self, path: str) -> str:
         return self.provider.url(self.access, path)

@@ -5,7 +5,7 @@ from aiohttp import web
 
 from asynceval.core.reply import Action, Cause
 from asynceval.core.request import Request, Text
-from asynceval.providers.base import WHOLE_BATCH, ProviderError
+from asynceval.providers.base import WHOLE_BATCH, HttpResponse, ProviderError
 from tests.providers.support import access, provider, send
 from tests.providers.test_replies import CLAUDE, GEMINI, RESPONSES, WHOLE
 
@@ -98,6 +98,12 @@ async def test_gemini_results(server, route):
             {"status": "failed", "errors": {"data": [{"code": "model_not_found"}]}},
             {WHOLE_BATCH: "stop model"},
         ),
+        (
+            RESPONSES,
+            "/batches/b",
+            {"status": "failed", "errors": {"data": [{"code": "token_limit_exceeded"}]}},
+            {WHOLE_BATCH: "retry queue_full"},
+        ),
     ],
 )
 async def test_batches_without_results(server, name, path, batch, expected):
@@ -111,6 +117,70 @@ async def test_a_cut_off_download_is_never_taken_for_unserved_requests(server):
     with pytest.raises(ProviderError) as raised:
         await results(server, CLAUDE, routes)
     assert (raised.value.failure.action, raised.value.failure.cause) == (Action.RETRY, Cause.MALFORMED)
+
+
+GOOD = {"custom_id": "good", "response": {"body": WHOLE[RESPONSES]}}
+DONE = {"status": "completed", "input_file_id": "i", "request_counts": {"completed": 2}}
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "batch"),
+    [
+        (RESPONSES, "/batches/b", DONE),
+        (RESPONSES, "/batches/b", DONE | {"output_file_id": "not-there-yet"}),
+        (RESPONSES, "/batches/b", DONE | {"status": "expired"}),
+        (RESPONSES, "/batches/b", {"status": "completed"}),
+        (CLAUDE, "/v1/messages/batches/b", {"processing_status": "ended"}),
+        (GEMINI, "/v1beta/b", {"metadata": {"state": "BATCH_STATE_SUCCEEDED"}}),
+    ],
+)
+async def test_a_batch_that_ends_before_its_results_appear_is_polled_again(server, name, path, batch):
+    assert await results(server, name, {path: batch}) is None
+    assert {seen.method for seen in server.seen} == {"GET"}
+
+
+async def test_results_that_never_appear_are_never_free():
+    async def last_look(output):
+        async def answer(request):
+            body = DONE | {"output_file_id": "o"} if "batches" in request.url else output
+            return HttpResponse(200, {}, json.dumps(body).encode() if body else b"")
+
+        ours = provider(RESPONSES)
+        for _ in range(100):
+            if (found := await ours.batches.results(answer, access(ours), "b")) is not None:
+                return found
+        raise AssertionError("it is polled for ever")
+
+    in_part = await last_look(GOOD)
+    assert (in_part["good"].text, in_part[WHOLE_BATCH].maybe_billed) == ("B", True)
+    with pytest.raises(ProviderError, match="results of requests that it served are missing"):
+        await last_look(None)
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "error", "cause"),
+    [
+        (RESPONSES, 400, {"code": "token_limit_exceeded"}, "queue_full"),
+        (RESPONSES, 429, {"message": "Enqueued token limit reached for m"}, "queue_full"),
+        (RESPONSES, 429, {"code": "rate_limit_exceeded"}, "rate_limit"),
+        (CLAUDE, 429, {"message": "Too many requests in the processing queue"}, "queue_full"),
+        (GEMINI, 429, {"status": "RESOURCE_EXHAUSTED"}, "queue_full"),
+        (GEMINI, 429, {"details": [{"retryDelay": "3s"}]}, "rate_limit"),
+    ],
+)
+async def test_a_full_queue_is_told_from_a_rate_limit_and_leaves_no_file(server, name, status, error, cause):
+    def answer(seen):
+        if "batch" in seen.path:
+            return web.json_response({"error": error}, status=status)
+        return web.json_response(
+            {"id": "i", "file": {"name": "files/i"}}, headers={"x-goog-upload-url": "/up"}
+        )
+
+    server.answer, ours = answer, provider(name, base_url=server.url)
+    with pytest.raises(ProviderError) as raised:
+        await ours.batches.submit(send, access(ours), "tag", [ours.batches.entry("a", Request([Text("Q")]))])
+    assert (raised.value.failure.cause, raised.value.failure.maybe_billed) == (cause, False)
+    assert name == CLAUDE or (server.seen[-1].method, server.seen[-1].path[-8:]) == ("DELETE", "/files/i")
 
 
 def counted(name, created, count):

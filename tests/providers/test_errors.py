@@ -1,10 +1,14 @@
 import pytest
 
+from asynceval.core.errors import UsageError
 from asynceval.core.reply import Reply
-from asynceval.providers.base import QuotaReading
+from asynceval.core.settings import Judge
+from asynceval.providers import load_provider
+from asynceval.providers.base import HttpResponse, QuotaReading
 from tests.providers.support import KEY, provider, read
 
 BILLING_WORDS = "You exceeded your current quota, please check your plan and billing details."
+AZURE_WAIT = "Requests have exceeded token rate limit of your S0 pricing tier. Please retry after {} seconds."
 
 
 def error(code=None, message="m", **fields):
@@ -26,7 +30,7 @@ CASES = [
     ("openai", 429, error("rate_limit_exceeded", "Request too large for m"), "fail too_large"),
     ("openai", 429, error("rate_limit_exceeded", "Limit on requests per day (RPD)"), "stop daily_quota"),
     ("openai", 503, error("server_is_overloaded"), "retry server"),
-    ("openai", 400, error("context_length_exceeded"), "fail too_large"),
+    ("openai", 400, error("context_length_exceeded"), "fail context"),
     ("openai", 400, error("invalid_image_format", "You uploaded an unsupported image."), "fail request"),
     ("openai", 400, error("unsupported_value"), "stop request"),
     ("openai", 400, error("cyber_policy"), "blocked free"),
@@ -43,7 +47,7 @@ CASES = [
     ("anthropic", 429, error(details={"error_code": "enforced_spend_limit_reached"}), "stop billing"),
     ("anthropic", 400, error(None, "Your credit balance is too low"), "stop billing"),
     ("anthropic", 400, error(None, "You have reached your specified API usage limits."), "stop billing"),
-    ("anthropic", 400, error(None, "prompt is too long"), "fail too_large"),
+    ("anthropic", 400, error(None, "prompt is too long"), "fail context"),
     ("anthropic", 400, error(None, "`temperature` is deprecated for this model."), "stop request"),
     ("anthropic", 400, error(None, "Output blocked by content filtering policy"), "blocked"),
     ("anthropic", 413, b"", "fail too_large"),
@@ -74,12 +78,29 @@ CASES = [
     ("dashscope", 429, error("insufficient_quota", "Free allocated quota exceeded."), "stop billing"),
     ("dashscope", 400, error("Arrearage"), "stop billing"),
     ("dashscope", 400, error("data_inspection_failed"), "blocked free"),
-    ("sglang", 400, {"object": "error", "message": "maximum context length", "code": 400}, "fail too_large"),
+    ("sglang", 400, {"object": "error", "message": "maximum context length", "code": 400}, "fail context"),
     ("sglang", 200, {"choices": [{"finish_reason": "abort"}]}, "retry server billed"),
     ("openai-compatible", 429, error("insufficient_quota"), "stop billing"),
     ("openai-compatible", 429, [google_quota("RequestsPerDayPerProject")], "stop daily_quota"),
     ("openai-compatible", 502, b"<html>Bad Gateway</html>", "retry server"),
     ("openai-compatible", 504, b"", "retry timeout billed"),
+    ("openai-compatible", 429, error(type="exceeded_current_quota_error"), "stop billing"),
+    ("openai-compatible", 429, error(type="engine_overloaded_error"), "retry rate_limit"),
+    ("openai-compatible", 429, error("1113", "Insufficient balance or no resource package."), "stop billing"),
+    ("openai-compatible", 400, error("400", type="budget_exceeded"), "stop billing"),
+    ("openai-compatible", 403, {"error": "Content violates usage guidelines. Team: t"}, "blocked"),
+    ("openai-compatible", 403, {"error": "Your team has either used all available credits"}, "stop billing"),
+    ("openai-compatible", 400, error(400, "m", type="exceed_context_size_error"), "fail context"),
+    ("openai-compatible", 400, error("invalid_prompt", "Your prompt was flagged"), "blocked free"),
+    ("openai-compatible", 400, error(400, metadata={"error_type": "invalid_prompt"}), "fail request"),
+    ("openai-compatible", 429, error("429", AZURE_WAIT.format(86400)), "stop too_large"),
+    ("azure", 429, error("429", AZURE_WAIT.format(86400)), "stop too_large"),
+    ("azure", 429, error("429", AZURE_WAIT.format(60)), "retry rate_limit"),
+    ("openai", 400, error("invalid_prompt"), "blocked free"),
+    ("openrouter", 400, error(400, metadata={"error_type": "invalid_prompt"}), "fail request"),
+    ("openrouter", 402, error(402, metadata={"reason": "in_flight_budget_exhausted"}), "retry rate_limit"),
+    ("ark", 400, error("OutofContextError"), "fail context"),
+    ("dashscope", 400, error(None, "Range of input length should be [1, 129024]"), "fail context"),
 ]  # fmt: skip
 
 
@@ -117,6 +138,21 @@ def test_the_servers_word_on_retrying_overrides_the_status_only():
 )
 def test_retry_hints_in_order_of_precedence(headers, delay):
     assert read("gemini/m", google_quota("PerMinute"), 429, headers).retry_after == delay
+
+
+def test_a_402_that_names_a_time_to_wait_passes():
+    failure = read("openrouter/m", error(402), 402, {"retry-after": "2"})
+    assert (outcome(failure), failure.retry_after) == ("retry rate_limit", 2)
+
+
+def test_a_judge_is_told_its_own_flags():
+    judge = load_provider(Judge(name="vllm/m"))
+    failure = judge.read(HttpResponse(400, {}, b'{"message": "maximum context length {timeout}"}'))
+    assert failure.message.endswith("{timeout}. Lower --frames, --max-side or --judge-max-output-tokens.")
+    with pytest.raises(UsageError, match="Give --judge-base-url, or set VLLM_BASE_URL"):
+        judge.access(judge.model, {})
+    with pytest.raises(UsageError, match="set it with --judge-max-output-tokens"):
+        load_provider(Judge(name="vllm/m", extra_body={"max_tokens": 1}))
 
 
 def test_the_short_delay_of_a_daily_quota_is_not_believed():

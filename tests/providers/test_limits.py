@@ -37,6 +37,15 @@ def test_a_broken_limit_names_the_option_that_fits(name, fits, breaks, said):
     assert re.search(said, check(provider(name), breaks))
 
 
+def test_azure_limits_images_only_where_that_is_documented():
+    later = provider("azure/mine", {"base_model": "gpt-5.4"})
+    assert check(later, [image()] * 80) is None
+    assert "send 50" in check(provider("azure/mine", {"base_model": "gpt-4.1"}), [image()] * 80)
+    # The count that frames are thinned to is part of a reply's key.
+    assert later.limits(80).thinned_images == 50
+    assert provider("azure/gpt-5.4", max_images=60).limits(80).thinned_images == 60
+
+
 def test_a_clip_that_is_not_uploaded_counts_towards_the_size():
     assert "100 MB" in check(provider("gemini/m", {"upload": "never"}), [video(size=10**9)])
 

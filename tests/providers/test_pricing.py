@@ -6,10 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from asynceval.core.reply import Usage
-from asynceval.core.request import Shape, VideoShape
+from asynceval.core.request import Request, Shape, Text, VideoShape
 from asynceval.core.settings import Model
+from asynceval.providers import load_provider
 from asynceval.providers.pricing import find_tariff
-from tests.providers.support import provider
+from tests.providers.support import provider, read, sent
+from tests.providers.test_replies import CHAT, CLAUDE, GEMINI, RESPONSES, WHOLE
 
 DAY = datetime(2026, 12, 15, tzinfo=UTC)
 MILLION = 10**6
@@ -113,6 +115,79 @@ def test_the_model_that_served_is_priced_if_it_is_listed():
     prices = tariff("openai/gpt-5")
     costs = [prices.cost(CACHED, served_by=name) for name in ("gpt-5-nano", "unlisted")]
     assert costs == [tariff("openai/gpt-5-nano").cost(CACHED), prices.cost(CACHED)]
+
+
+def served(name, fields, usage_fields=None, **settings):
+    """What a reply with these fields costs, as a multiple of one without."""
+    plain = WHOLE[{"gemini": GEMINI, "anthropic": CLAUDE, "openai": RESPONSES}.get(name.split("/")[0], CHAT)]
+    usage = "usage" if "usage" in plain else "usageMetadata"
+    reply = read(name, plain | fields | {usage: plain[usage] | (usage_fields or {})})
+    standard = tariff(name, price=settings.get("price")).cost(reply.usage)
+    return pytest.approx(tariff(name, **settings).cost(reply.usage, service=reply.service) / standard)
+
+
+def test_a_reply_is_priced_by_the_tier_and_the_region_that_served_it():
+    assert served("openai/gpt-6.1-sol", {"service_tier": "priority"}) == 2
+    assert served("openai/gpt-6.1-sol", {"service_tier": "flex"}) == 0.5
+    assert served("openai/gpt-6.1-sol", {"service_tier": "default"}, extra_body={"service_tier": "flex"}) == 1
+    assert served("openai-compatible/m", {"service_tier": "priority"}, price="1,2") == 2
+    assert served("gemini/gemini-3.8-flash", {}, {"serviceTier": "flex"}) == 0.5
+    assert served("gemini/gemini-3.8-flash", {}, {"trafficType": "ON_DEMAND_PRIORITY"}) == 1.8
+    assert served("gemini/gemini-3.8-flash", {}, extra_body={"serviceTier": "priority"}) == 1.8
+    assert served("anthropic/claude-opus-5-5", {}, {"speed": "fast", "inference_geo": "us"}) == 2.2
+    assert served("anthropic/claude-opus-5-5", {}, {"service_tier": "priority"}) == 1
+
+
+def test_the_users_price_is_not_lowered_for_the_tier_that_it_may_be_of():
+    assert served("openai/m", {"service_tier": "flex"}, price="1,2", extra_body={"service_tier": "flex"}) == 1
+    assert served("openai/m", {"service_tier": "flex"}, price="1,2") == 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "factor"),
+    [
+        ("gemini/gemini-3.8-flash", {"extra_body": {"serviceTier": "PRIORITY"}}, 1.8),
+        ("gemini/gemini-3.8-flash", {"extra_body": {"serviceTier": "flex"}}, 1),
+        ("anthropic/claude-opus-5-5", {"extra_body": {"speed": "fast", "inference_geo": "us"}}, 2.2),
+        ("openai/gpt-6.1-sol", {"base_url": "https://eu.api.openai.com/v1"}, 1.1),
+        ("azure/gpt-6.2-sol", {"provider_options": {"surcharge": 1.2}}, 1.2),
+    ],
+)
+def test_the_worst_case_covers_what_was_asked_for(name, settings, factor):
+    assert tariff(name, **settings).worst_case(9, 9) == pytest.approx(factor * tariff(name).worst_case(9, 9))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"anthropic/claude-{name}" for name in ("fable-5", "fable-5-2", "opus-5", "opus-5-5", "haiku-5-5")),
+        *(f"openai/gpt-{name}" for name in ("4o", "4.1", "5.4", "6-sol", "6.1-terra", "6.2-astra")),
+        *(f"gemini/gemini-{name}" for name in ("3.8-flash", "4-hydrogen")),
+    ],
+)
+def test_the_cache_prices_that_complete_a_users_price_are_the_lists(name):
+    listed = tariff(name).rates
+    assert tariff(name, price=[listed["input"], listed["output"]]).rates == pytest.approx(listed)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "field", "beyond"),
+    [
+        ("ark/m", {}, "max_completion_tokens", 0),
+        ("ark/m", {"max_output_tokens": 70_000}, "max_tokens", 65_536),
+        ("ark/m", {"provider_options": {"output_cap_field": "max_tokens"}}, "max_tokens", 65_536),
+        ("dashscope/qwen4-max", {}, "max_completion_tokens", 0),
+        ("dashscope/qwen3-vl-plus", {}, "max_completion_tokens", 32_768),
+        ("dashscope/qwen3-vl-plus", {"extra_body": {"thinking_budget": 900}}, "max_completion_tokens", 900),
+        ("dashscope/qwen3-vl-plus", {"reasoning_effort": "none"}, "max_completion_tokens", 0),
+        ("dashscope/qwen3-vl-32b-instruct", {}, "max_completion_tokens", 0),
+    ],
+)
+def test_reasoning_is_under_the_cap_or_else_reserved(name, settings, field, beyond):
+    ours = load_provider(Model(name=name, **settings))
+    assert [key for key in sent(ours, Request([Text("Q")])) if key.startswith("max_")] == [field]
+    assert tariff(name, price="0,1", **settings).worst_case(0, 0) * MILLION == pytest.approx(beyond)
+    assert any(f"{beyond:,} more tokens" in notice for notice in ours.notices()) == bool(beyond)
 
 
 def test_service_tiers_and_deployments():

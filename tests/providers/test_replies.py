@@ -1,11 +1,13 @@
 import copy
+import json
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from asynceval.core.reply import Action, Cause, Failure, Reply, Usage
-from tests.providers.support import read
+from asynceval.providers.base import HttpResponse
+from tests.providers.support import provider, read
 
 CHAT, RESPONSES, CLAUDE, GEMINI = "openai-compatible/m", "openai/m", "anthropic/m", "gemini/m"
 
@@ -41,7 +43,11 @@ OUTPUT_B = {"type": "output_text", "text": "B"}
     ("name", "body", "status", "text"),
     [
         (CHAT, chat("B"), "answered", "B"),
-        (CHAT, chat("B", "a_new_reason"), "answered", "B"),
+        (CHAT, chat("B", "eos"), "answered", "B"),
+        (CHAT, chat("B", None), "answered", "B"),
+        (CHAT, chat("B", "model_length"), "truncated", "B"),
+        (CHAT, chat("", "sensitive"), "blocked", ""),
+        (CHAT, chat("", "SAFETY"), "blocked", ""),
         (CHAT, chat([{"type": "thinking"}, {"type": "text", "text": "B"}]), "answered", "B"),
         (CHAT, chat("<think>A?</think>\n\nB"), "answered", "B"),
         (CHAT, chat("A?</think>B"), "answered", "B"),
@@ -67,12 +73,42 @@ OUTPUT_B = {"type": "output_text", "text": "B"}
         (GEMINI, gemini("B", "CONTINUATION"), "truncated", "B"),
         (GEMINI, {"candidates": [{"finishReason": "MAX_TOKENS"}]}, "truncated", ""),
         (GEMINI, {"candidates": [{"finishReason": "RECITATION"}]}, "blocked", ""),
-        (GEMINI, {"usageMetadata": {"promptTokenCount": 5}}, "empty", ""),
+        (GEMINI, {"candidates": [{"finishReason": "STOP"}]}, "empty", ""),
     ],
 )
 def test_how_a_reply_ended(name, body, status, text):
     reply = read(name, body)
     assert (reply.status, reply.text) == (status, text)
+
+
+def thought(**item):
+    return {"output": [{"type": "reasoning", **item}, {"type": "message", "content": [OUTPUT_B]}]}
+
+
+HM = {"type": "text", "text": "Hm"}
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        (CHAT, chat("B", reasoning_content="Hm")),
+        (CHAT, chat("B", reasoning="Hm", reasoning_details=[HM])),
+        (CHAT, chat("B", reasoning_details=[{"summary": "Hm"}, {"data": "sealed"}])),
+        (CHAT, chat([{"type": "thinking", "thinking": [HM]}, {"type": "text", "text": "B"}])),
+        (CHAT, chat("<think>\nHm\n</think>\nB")),
+        (RESPONSES, thought(summary=[HM])),
+        (RESPONSES, thought(content=[HM], summary=[])),
+        (CLAUDE, claude("B")),
+        (GEMINI, gemini("B")),
+    ],
+)
+def test_reasoning_is_kept_apart_from_the_answer(name, body):
+    reply = read(name, body)
+    assert (reply.text, reply.reasoning) == ("B", "Hm")
+
+
+def test_a_simulated_reply_says_so():
+    assert [read(CHAT, chat("B") | mark).simulated for mark in ({}, {"simulated": True})] == [False, True]
 
 
 def test_a_blocked_prompt_keeps_its_reason():
@@ -124,6 +160,63 @@ def test_every_protocol_is_counted_the_same_way(name):
 )
 def test_usage_is_unknown_rather_than_too_low(counts, usage):
     assert read(CHAT, chat("B") | {"usage": counts}).usage == usage
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause", "most_attempts"),
+    [
+        (CHAT, chat("A", "network_error"), "finish", None),
+        (CHAT, chat("A", "a_new_reason"), "finish", 2),
+        (RESPONSES, responses(OUTPUT_B, reason="steered"), "finish", 2),
+        (CLAUDE, claude("A", "schema_enforcement_failed"), "finish", 2),
+        (GEMINI, gemini("", "MALFORMED_RESPONSE"), "finish", None),
+        (CHAT, {"choices": []}, "no_reply", 2),
+        (CHAT, {"choices": None}, "no_reply", 2),
+        (CHAT, {"choices": [{"finish_reason": "stop"}]}, "no_reply", 2),
+        (RESPONSES, {"output": []}, "no_reply", 2),
+        (CLAUDE, {"content": None, "stop_reason": None}, "no_reply", 2),
+        (GEMINI, {"candidates": []}, "no_reply", 2),
+    ],
+)
+def test_a_fault_inside_a_success_is_billed_and_never_graded(name, change, cause, most_attempts):
+    failure = read(name, WHOLE[name] | change)
+    assert (failure.action, failure.cause, failure.most_attempts) == ("retry", cause, most_attempts)
+    assert (failure.usage.input, failure.usage.output) == (1000, 100)
+    assert "Error" not in failure.message
+
+
+def test_an_unknown_finish_reason_can_be_declared_normal():
+    failure = read(CHAT, chat("B", "Done"))
+    assert failure.maybe_billed
+    assert "'done'" in failure.message
+    assert "--provider-option normal_finish=" in failure.message
+    assert read(CHAT, chat("B", "Done"), normal_finish="done").status == "answered"
+
+
+def test_a_reply_that_the_host_says_is_partial_is_a_fault():
+    failure = read("dashscope/m", WHOLE[CHAT], headers={"x-dashscope-partialresponse": "true"})
+    assert (failure.action, failure.cause, failure.usage.output) == ("retry", "timeout", 100)
+
+
+@pytest.mark.parametrize("name", WHOLE)
+@pytest.mark.parametrize(
+    ("cap", "status"), [(100, "truncated"), (10, "truncated"), (101, "answered"), (50, "answered")]
+)
+def test_a_reply_that_used_exactly_the_cap_is_truncated_whatever_it_says(name, cap, status):
+    response = HttpResponse(200, {}, json.dumps(WHOLE[name]).encode())
+    assert provider(name, max_output_tokens=cap).read(response).status == status
+
+
+def test_no_choices_after_the_whole_cap_is_truncated():
+    body = {"choices": [], "usage": {"prompt_tokens": 5, "completion_tokens": 8192}}
+    assert read(CHAT, body).status == "truncated"
+
+
+@pytest.mark.parametrize(
+    ("header", "cost"), [("0.25", 0.25), ("2.5e-05", 2.5e-05), ("0.0", None), ("None", None)]
+)
+def test_a_gateways_cost_header_is_believed_unless_it_knows_no_price(header, cost):
+    assert read(CLAUDE, WHOLE[CLAUDE], headers={"x-litellm-response-cost": header}).cost == cost
 
 
 def test_the_cost_that_openrouter_reports():

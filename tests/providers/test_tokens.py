@@ -13,7 +13,8 @@ PUBLISHED = {
     "openai/gpt-5-nano": (591, 2264),
     "openai/gpt-5.2": (288, 1104),
     "anthropic/claude-haiku-4-5": (299, 1196),
-    "gemini/gemini-2.5-pro": (1548, 1548),
+    "gemini/gemini-2.5-flash-lite": (1548, 1548),
+    "gemini/gemini-2.5-pro": (1120, 1120),  # Served by a newer model.
     "gemini/gemini-3-flash-preview": (1120, 1120),
     "openrouter/qwen/qwen3-vl-8b-instruct": (222, 882),
     "openrouter/google/gemma-3-27b-it": (256, 256),
@@ -37,7 +38,8 @@ def test_images_follow_the_published_formulas(name):
 @pytest.mark.parametrize(
     ("name", "options", "audio", "count"),
     [
-        ("gemini/gemini-2.5-flash", {}, True, 10 * (256 + 32)),
+        ("gemini/gemini-2.5-flash-lite", {}, True, 10 * (256 + 32)),
+        ("gemini/gemini-2.5-flash", {}, True, 10 * (70 + 25)),
         ("gemini/gemini-3.8-flash", {}, False, 10 * 70),
         ("gemini/gemini-3.8-flash", {"media_resolution": "high"}, True, 10 * (280 + 25)),
         ("dashscope/qwen3-vl-plus", {}, False, 5 * 768),
@@ -65,7 +67,7 @@ def test_options_change_the_formula(name, options, count):
     ("name", "options", "disputed"),
     [
         ("openai/gpt-4o", {}, 1105),  # If small images are enlarged.
-        ("gemini/gemini-2.5-pro", {}, 2048),
+        ("gemini/gemini-2.5-flash-lite", {}, 2048),
         ("gemini/gemini-2.5-pro", {"media_resolution": "low"}, 280),  # Served by a newer model.
         ("anthropic/claude-haiku-4-5", {}, 640 * 360 / 750),
     ],

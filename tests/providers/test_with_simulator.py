@@ -62,7 +62,7 @@ async def test_a_batch_is_submitted_found_and_collected_twice(simulator, name):
         ({"credit": 0}, "stop billing"),
         ({"rpd": 1}, "stop daily_quota"),
         ({"rpm": 1}, "retry rate_limit"),
-        ({"context_tokens": 10}, "fail too_large"),
+        ({"context_tokens": 10}, "fail context"),
         ({"down": True}, "retry server"),
     ],
     ids=str,
