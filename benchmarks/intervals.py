@@ -1,6 +1,6 @@
 """Do the intervals cover as they claim, and does the stratified order pay? A seeded simulation.
 
-    python -m benchmarks.intervals [--draws N] [--seed S]
+    python -m benchmarks.intervals [--draws N] [--seed S] [--shape NAME]...
 
 Every draw makes a new benchmark and a new model, then orders, stops and scores it with the real code.
 It exits with 1 if a coverage misses its target.
@@ -17,18 +17,22 @@ import numpy as np
 from asynceval.core.results import PassMark
 from asynceval.engine.order import sample_order
 from asynceval.scoring import metrics
-from asynceval.scoring.intervals import paired_difference
-from asynceval.scoring.planning import FEWEST_UNITS, PrecisionRule, detectable_difference, expected_margin
-from asynceval.scoring.table import Table, tallies
+from asynceval.scoring.intervals import margin
+from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.pairing import Gaps
+from asynceval.scoring.planning import forecast
+from asynceval.scoring.precision import FEWEST_UNITS, PrecisionRule
+from asynceval.scoring.table import Table
 from benchmarks.populations import SHAPES, World
 
-PASS_MARK = PassMark.parse(">3")
+PASS_MARK = PassMark.parse("mean")
 UNITS = (5, 10, 20, 40, 100, 300, 700)
 PRECISIONS = (2, 5, 10)
 BUDGET_SHARES = (0.02, 0.1)
 LARGE_ROWS, SMALL_ROWS = "rows of 40 or more units", "smaller rows"
 COLUMNS = (
     "Accuracy, new", "Accuracy, full", "Robustness, new", "Robustness, full",
+    "Headline, new", "Headline, full", "Recall, new", "Recall, full",
     "Breakdowns, new", "Breakdowns, full", "Difference",
 )  # fmt: skip
 
@@ -73,34 +77,30 @@ def simulate(shape, draws, seed):
                         estimate,
                         *truths,
                     )
-            gap = _difference(world, table)
+            rival = Table(world.results(sample, rival=True), PASS_MARK)
+            gap = Gaps(table, rival, main_metric(world.layout)).overall()
             findings.covered[row]["Difference"].append(gap["low"] <= world.truth["Difference"] <= gap["high"])
             if row.endswith("units") and FEWEST_UNITS <= len(sample) < len(units):
                 _compare_orders(findings.errors[row], world, units, sample, rng)
-                _compare_forecasts(
-                    findings.forecasts[row], world, table, figures["Accuracy"], gap, len(units)
-                )
+                main = figures[world.layout["headline"].title()]
+                _compare_forecasts(findings.forecasts[row], world, table, main, gap, len(units))
     for row in (LARGE_ROWS, SMALL_ROWS):
-        findings.covered[row] = findings.covered.pop(row)  # To print them last.
+        if row in findings.covered:
+            findings.covered[row] = findings.covered.pop(row)  # To print them last.
     return findings
 
 
 def _figures(world, table):
-    figures = {name.title(): value for name, value in metrics.headline(table, world.layout).items()}
+    figures = {name.title(): value for name, value in metrics.measure_all(table, world.layout).items()}
     for breakdown in metrics.breakdowns(table, world.layout):
         figures |= {(breakdown["tag"], row["name"]): row for row in breakdown["rows"]}
     return figures
 
 
-def _difference(world, table):
-    gaps = table.right.astype(float) - [world.rival[question.id] for question in table.questions]
-    return paired_difference(tallies(gaps, table.clusters, np.zeros(len(gaps), int), 1)[0])
-
-
 def _to_precision(world, units, points):
-    rule = PrecisionRule(points, len(units))
+    rule = PrecisionRule(points, len(units), world.layout, PASS_MARK, world.questions)
     for count, unit in enumerate(units, 1):
-        if rule.add(sum(world.right[question.id] for question in unit), len(unit)):
+        if rule.add(world.results([unit])):
             return units[:count]
     return units
 
@@ -119,22 +119,17 @@ def _compare_orders(errors, world, units, sample, rng):
         "Random questions": [world.questions[row] for row in rng.permutation(len(world.questions))[:count]],
         "First N rows": world.questions[:count],
     }
-    full = fmean(world.right.values())
+    full = fmean(world.worth.values())
     for name, questions in samples.items():
-        errors[name].append((100 * (fmean(world.right[question.id] for question in questions) - full)) ** 2)
+        errors[name].append((100 * (fmean(world.worth[question.id] for question in questions) - full)) ** 2)
 
 
-def _compare_forecasts(ratios, world, table, accuracy, gap, population):
-    questions, units, clusters = accuracy["n"], int(table.units.max()) + 1, table.cluster_count
-    value = accuracy["value"]
-    forecasts = expected_margin(questions, units, population, clusters, world.truth["Accuracy"] / 100)
-    for name, interval, forecast in zip(
-        ("Margin, full", "Margin, new"), (accuracy["full_benchmark"], accuracy), forecasts, strict=True
-    ):
-        ratios[name].append(forecast / max(value - interval["low"], interval["high"] - value))
+def _compare_forecasts(ratios, world, table, main, gap, population):
+    full, new, detectable = forecast(table.questions, population, world.layout, PASS_MARK)
+    for name, ends, expected in (("Margin, full", main["full_benchmark"], full), ("Margin, new", main, new)):
+        ratios[name].append(expected / margin(main["value"] / 100, (ends["low"], ends["high"])))
     # A gap that is found four times in five is 2.8 standard errors, and an interval spans 3.92.
-    found = (gap["high"] - gap["low"]) * 2.8 / 3.92
-    ratios["Detectable difference"].append(detectable_difference(questions, clusters, units) / found)
+    ratios["Detectable difference"].append(detectable / ((gap["high"] - gap["low"]) * 2.8 / 3.92))
 
 
 def shortfalls(covered):
@@ -166,11 +161,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--draws", type=int, default=2000, help="simulated benchmarks of each shape")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--shape", action="append", choices=[shape.name for shape in SHAPES])
     arguments = parser.parse_args()
     noise = 100 * math.sqrt(0.95 * 0.05 / arguments.draws)
     print(f"Simulated. {arguments.draws:,} draws: a coverage has a standard error of {noise:.1f} points.")
     missed = []
     for shape in SHAPES:
+        if arguments.shape and shape.name not in arguments.shape:
+            continue
         findings = simulate(shape, arguments.draws, arguments.seed)
         print_table(f"{shape.name}: coverage, %", findings.covered, lambda mean: f"{100 * mean:.1f}")
         print_table(f"{shape.name}: RMS error, points", findings.errors, lambda mean: f"{mean**0.5:.2f}")

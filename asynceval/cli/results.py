@@ -31,7 +31,7 @@ def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str |
     from asynceval.scoring.scorecard import score_run
 
     with collector_paused():
-        cards = [score_run(run, None if pass_mark is None else PassMark.parse(pass_mark)) for run in runs]
+        cards = [score_run(run, PassMark.of(run.grading, pass_mark)) for run in runs]
     if as_json and len(cards) > 1:
         show(cards, str, as_json=True)
         return
@@ -41,7 +41,7 @@ def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str |
 
 @command(JSON)
 @click.argument("folder", metavar="RUN", type=PATH)
-@click.option("--pass-mark", metavar="MARK", help="Score with another pass mark, such as '>=3'.")
+@click.option("--pass-mark", metavar="MARK", help="Score with another pass mark, such as '>=3' or 'mean'.")
 def score(folder: Path, pass_mark: str | None, as_json: bool) -> None:
     """Score a finished, interrupted or running folder."""
     show_scores(read_runs([folder]), as_json=as_json, pass_mark=pass_mark)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from asynceval.core.question import NOTHING
+from asynceval.core.reasoning import split_reasoning
 from asynceval.core.records import NO_CHOICE
 from asynceval.core.results import PassMark, Result, RunResults
 from asynceval.store import RecordReader
@@ -41,6 +42,10 @@ COLUMNS: dict[str, Any] = {
     "model": str,
     "served_by": str,
     "simulated": bool,
+    "value": float,
+    "grader": str,
+    "reasoning": str,
+    "rotation_of": str,
 }
 """What every row holds, with the type of each value that is not None. The question's tags follow."""
 
@@ -64,7 +69,7 @@ def result_rows(run: RunResults) -> list[Row]:
 
 def iter_rows(run: RunResults) -> Iterator[Row]:
     """The same rows one at a time, since all the replies of a long run may not fit in memory."""
-    pass_mark = PassMark.parse(run.grading["pass_mark"])
+    pass_mark = PassMark.of(run.grading)
     tags = tag_columns(run)
     with RecordReader(run.path) as records:
         for result in run.results:
@@ -108,4 +113,8 @@ def _row(run: RunResults, result: Result, pass_mark: PassMark, reply: Row, verdi
         "model": run.manifest["model"],
         "served_by": reply.get("model"),
         "simulated": run.manifest["simulated"],
+        "value": result.worth(pass_mark),
+        "grader": question.grader_name,
+        "reasoning": reply.get("reasoning") or split_reasoning(reply.get("text", ""))[1] or None,
+        "rotation_of": question.rotation_of,
     }

@@ -1,19 +1,23 @@
 """How far two gradings of the same replies agree, and what the choice of judge does to the score."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from asynceval.core.errors import UsageError
+from asynceval.core.layout import Metric
+from asynceval.core.question import Question
 from asynceval.core.records import NO_CHOICE
 from asynceval.core.results import PassMark, Result, RunResults
 from asynceval.core.text import counted
 from asynceval.scoring.blind import gold_answer
-from asynceval.scoring.pairing import overall_difference
+from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.metrics import measure
+from asynceval.scoring.pairing import Gaps
+from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.scorecard import own_pass_mark
 from asynceval.scoring.shapes import Audit, Disagreement, PassMarkScores
 from asynceval.scoring.table import Column, Table
-
-# Both readings of 3 are in use, and they differ from their neighbours only on a judge's half marks.
-PASS_MARKS = tuple(map(PassMark.parse, (">=1", ">=2", ">=3", ">3", ">=4", ">=5")))
 
 
 def audit_judges(first: RunResults, second: RunResults) -> Audit:
@@ -24,7 +28,11 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
     one, other = (Table([pair[side] for pair in pairs], pass_mark, population) for side in (0, 1))
     # Replies that no judge saw agree by construction, and would flatter the agreement.
     judged = np.array(["judge" in (a.graded_by, b.graded_by) for a, b in pairs], bool)
-    right, other_right = one.right[judged], other.right[judged]
+    worth, other_worth = one.worth[judged], other.worth[judged]
+    metric = main_metric(first.manifest["layout"])
+    tables = [Table(one_per_question(own.results, pass_mark), pass_mark, population) for own in (one, other)]
+    for table in tables:
+        table.gaps = _unpaired(first, pairs)
     names = _names(first, second)
     notes = []
     if missing := len(first.results) - len(pairs):
@@ -38,17 +46,17 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
         "first": names[0],
         "second": names[1],
         "pass_mark": str(pass_mark),
-        "compared": len(right),
-        "agreement": one.estimate(right == other_right, judged),
-        "kappa": cohens_kappa(right, other_right),
-        "only_first": int((right & ~other_right).sum()),
-        "only_second": int((~right & other_right).sum()),
-        "difference": overall_difference(one.right.astype(float) - other.right, one.clusters),
-        "pass_marks": _at_each_pass_mark(one, other, pass_mark),
+        "compared": len(worth),
+        "agreement": one.estimate(worth == other_worth, judged),
+        "kappa": cohens_kappa(worth, other_worth),
+        "only_first": int((worth > other_worth).sum()),
+        "only_second": int((worth < other_worth).sum()),
+        "difference": Gaps(tables[0], tables[1], metric).overall(),
+        "pass_marks": _at_each_pass_mark(tables[0], tables[1], metric, pass_mark),
         "disagreements": [
             _disagreement(a, b, pass_mark)
             for a, b in pairs
-            if a.correct(pass_mark) != b.correct(pass_mark) or _letter(a) != _letter(b)
+            if a.worth(pass_mark) != b.worth(pass_mark) or _letter(a) != _letter(b)
         ],
         "notes": notes,
     }
@@ -57,7 +65,7 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
 def cohens_kappa(first: Column, second: Column) -> float | None:
     if not len(first):
         return None
-    by_chance = first.mean() * second.mean() + (1 - first.mean()) * (1 - second.mean())
+    by_chance = sum((first == value).mean() * (second == value).mean() for value in np.unique(first))
     return None if by_chance == 1 else float(((first == second).mean() - by_chance) / (1 - by_chance))
 
 
@@ -74,6 +82,11 @@ def _scored_by_both(
         and result.reply_at == other.reply_at
         and None not in (result.correct(pass_mark), other.correct(pass_mark))
     ]
+
+
+def _unpaired(run: RunResults, pairs: list[tuple[Result, Result]]) -> list[Question]:
+    paired = {(result.question.id, result.trial) for result, _ in pairs}
+    return [result.question for result in run.results if (result.question.id, result.trial) not in paired]
 
 
 def _names(*runs: RunResults) -> list[str]:
@@ -93,16 +106,23 @@ def _names(*runs: RunResults) -> list[str]:
     return [f"{name} ({mark})" for name, mark in zip(names, marks, strict=True)]
 
 
-def _at_each_pass_mark(one: Table, other: Table, own: PassMark) -> list[PassMarkScores]:
-    has_scores = any(result.score is not None for result in one.results)
-    marks = {own, *PASS_MARKS} if has_scores else {own}
+def _at_each_pass_mark(one: Table, other: Table, metric: Metric, own: PassMark) -> list[PassMarkScores]:
+    marks = {own}
+    if any(result.score is not None for result in one.results):
+        low, high = own.scale
+        steps = min(round(high - low), 10) or 1
+        marks |= {
+            PassMark(low + (high - low) * (at + 1) / steps, True, scale=own.scale) for at in range(steps)
+        }
+        # Both readings of 3 are in use, and they differ from their neighbours only on a judge's half marks.
+        marks |= {replace(mark, inclusive=False) for mark in marks if mark.score == 3 and high == 5}
     return [
         {
             "pass_mark": str(mark),
-            "first": one.estimate(one.right_at(mark)),
-            "second": other.estimate(other.right_at(mark)),
+            "first": measure(one.at(mark), metric),
+            "second": measure(other.at(mark), metric),
         }
-        for mark in sorted(marks, key=lambda mark: (mark.score, not mark.inclusive))
+        for mark in sorted(marks, key=lambda mark: (mark.mean, mark.score, not mark.inclusive))
     ]
 
 
@@ -111,7 +131,9 @@ def _letter(result: Result) -> str | None:
 
 
 def _verdict(result: Result) -> str:
-    return (_letter(result) or "no choice") if result.score is None else f"{result.score:g}"
+    if result.score is not None:
+        return f"{result.score:g}"
+    return _letter(result) or ("no choice" if result.value is None else f"{result.value:g}")
 
 
 def _disagreement(first: Result, second: Result, pass_mark: PassMark) -> Disagreement:
@@ -124,5 +146,7 @@ def _disagreement(first: Result, second: Result, pass_mark: PassMark) -> Disagre
         "second": _verdict(second),
         "first_correct": bool(first.correct(pass_mark)),
         "second_correct": bool(second.correct(pass_mark)),
+        "first_worth": first.worth(pass_mark) or 0,
+        "second_worth": second.worth(pass_mark) or 0,
         "reply_at": first.reply_at,
     }

@@ -2,10 +2,12 @@
 
 from asynceval.core.errors import UsageError
 from asynceval.core.question import Question
-from asynceval.core.results import RunResults
+from asynceval.core.results import PassMark, Result, RunResults
 from asynceval.core.text import counted
-from asynceval.scoring.metrics import headline
+from asynceval.scoring.caveats import caveats_of
+from asynceval.scoring.metrics import measure_all, titles
 from asynceval.scoring.pairing import Pairing, chance_of_guessing, scored_questions
+from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.scorecard import own_pass_mark
 from asynceval.scoring.shapes import BlindCheck
 from asynceval.scoring.table import Table
@@ -20,7 +22,7 @@ def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) ->
         )
     pass_mark = own_pass_mark(blind_run)
     checked = list(scored_questions(blind_run).values())
-    answerable = [own[0].question for own in checked if all(result.correct(pass_mark) for result in own)]
+    answerable = [own[0].question for own in checked if all(_is_near(result, pass_mark) for result in own)]
     population = blind_run.invocation["population"]["units"]
     table = Table([result for own in checked for result in own], pass_mark, population)
     check: BlindCheck = {
@@ -29,18 +31,21 @@ def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) ->
         "simulated": manifest["simulated"],
         "trials": trials,
         "questions": len(checked),
-        "blind_accuracy": table.estimate(table.right),
+        "blind_accuracy": table.estimate(table.worth),
+        "blind": measure_all(table, manifest["layout"]),
+        "titles": titles(manifest["layout"], table),
+        "caveats": caveats_of(blind_run, pass_mark, table.questions),
         "answerable": [
             {"id": question.id, "text": question.text, "answer": gold_answer(question)}
             for question in sorted(answerable, key=lambda question: question.id)
         ],
-        "expected_by_chance": chance_of_guessing([own[0].question for own in checked], trials),
+        "expected_by_chance": chance_of_guessing(blind_run, [own[0].question for own in checked], trials),
         "sighted_label": None,
         "sighted": None,
         "sighted_without": None,
         "notes": [],
     }
-    if unchecked := len(blind_run.results) // trials - len(checked):
+    if unchecked := len(one_per_question(blind_run.results, pass_mark)) // trials - len(checked):
         check["notes"].append(
             f"Not checked, for want of scored blind trials: {counted(unchecked, 'question')}."
         )
@@ -51,6 +56,11 @@ def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) ->
     return check
 
 
+def _is_near(result: Result, pass_mark: PassMark) -> bool:
+    """An estimate or a span is hardly ever exact, so half its worth counts as knowing the answer."""
+    return (result.worth(pass_mark) or 0) >= 0.5
+
+
 def _add_sighted_scores(check: BlindCheck, blind_run: RunResults, sighted_run: RunResults) -> None:
     try:
         pairing = Pairing([sighted_run, blind_run])
@@ -58,11 +68,11 @@ def _add_sighted_scores(check: BlindCheck, blind_run: RunResults, sighted_run: R
         # The list was paid for and stands by itself.
         check["notes"].append(str(nothing_shared))
         return
-    sighted, layout = pairing.tables[0], sighted_run.manifest["layout"]
+    sighted, layout = pairing.tables[0], blind_run.manifest["layout"]
     check["sighted_label"] = sighted_run.manifest["label"]
-    check["sighted"] = headline(sighted, layout)
+    check["sighted"] = measure_all(sighted, layout)
     sighted.drop({question["id"] for question in check["answerable"]})
-    check["sighted_without"] = headline(sighted, layout)
+    check["sighted_without"] = measure_all(sighted, layout)
     if any(pairing.left_out):
         shared = counted(len(pairing.questions), "question")
         check["notes"].append(f"The scores with video are on the {shared} that both runs scored.")

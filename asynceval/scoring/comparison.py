@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
-import numpy as np
-
 from asynceval.core.errors import UsageError
-from asynceval.core.layout import Breakdown
+from asynceval.core.layout import ACCURACY, Breakdown, headline_of
 from asynceval.core.results import PassMark, RunResults
 from asynceval.scoring import metrics
+from asynceval.scoring.caveats import caveats_of
 from asynceval.scoring.intervals import holm
+from asynceval.scoring.layouts import main_metric
 from asynceval.scoring.pairing import Pairing, chance_of_guessing, count_missing
+from asynceval.scoring.rotation import is_rotated
 from asynceval.scoring.scorecard import own_pass_mark
 from asynceval.scoring.shapes import (
     AblationCell,
@@ -23,6 +24,7 @@ from asynceval.scoring.shapes import (
     SettingDifference,
 )
 from asynceval.scoring.student import ALPHA
+from asynceval.scoring.table import slice_by
 
 
 def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) -> Comparison:
@@ -30,22 +32,37 @@ def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) 
     if len(runs) < 2:
         raise UsageError("A comparison needs at least two runs. To see one, use `asynceval score`.")
     pairing = Pairing(runs, pass_mark)
-    accuracies = [int(table.right.sum()) / len(table.right) for table in pairing.tables]
-    order = sorted(range(len(runs)), key=lambda index: -accuracies[index])
+    layout, headline = pairing.layout, headline_of(pairing.layout)
+    measured = [metrics.measure_all(table, layout) for table in pairing.tables]
+    # Rounded, so that the order in which values were added up breaks no tie.
+    scores = [round(own[headline]["value"] or 0, 9) for own in measured]
+    order = sorted(range(len(runs)), key=lambda index: -scores[index])
     pairs = _pairs(pairing, order)
+    notes = list(pairing.notes())
+    if (
+        len(
+            {
+                measured[0][headline]["n"] // runs[0].invocation["trials"],
+                *(pair["difference"]["n"] for pair in pairs),
+            }
+        )
+        > 1
+    ):
+        notes.append("The ranking uses what every run scored, and each pair all that those two share.")
     ranked: list[RankedRun] = []
     for index in order:
         run, table, label = runs[index], pairing.tables[index], pairing.labels[index]
         ties = [(pair["first"], pair["second"]) for pair in pairs if not pair["distinguishable"]]
         ranked.append(
             {
-                "rank": 1 + sum(accuracy > accuracies[index] for accuracy in accuracies),
+                "rank": 1 + sum(score > scores[index] for score in scores),
                 "label": label,
                 "model": run.manifest["model"],
                 "path": str(run.path),
                 "simulated": run.manifest["simulated"],
                 "complete": not count_missing(run),
-                "metrics": metrics.headline(table, run.manifest["layout"]),
+                "metrics": measured[index],
+                "caveats": caveats_of(run, pass_mark or own_pass_mark(run), table.questions),
                 "left_out": pairing.left_out[index],
                 "latency": metrics.latency(table),
                 "cost_per_1000_questions": metrics.cost_per_1000(table, run),
@@ -53,19 +70,22 @@ def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) 
             }
         )
     return {
-        "title": runs[0].manifest["layout"]["title"],
+        "title": layout["title"],
+        "headline": headline,
+        "titles": metrics.titles(layout, *pairing.tables),
         "questions": len(pairing.questions),
         "clusters": pairing.cluster_count,
         "runs": ranked,
         "pairs": pairs,
         "differing_settings": _differing_settings(pairing, pass_mark),
-        "notes": list(pairing.notes()),
+        "notes": notes,
     }
 
 
 def _pairs(pairing: Pairing, order: list[int]) -> list[Pair]:
     matches = list(combinations(order, 2))
-    differences = [pairing.difference(first, second) for first, second in matches]
+    gaps = [pairing.pair(first, second) for first, second in matches]
+    differences = [own.overall() for own in gaps]
     adjusted = holm([1.0 if gap["p_value"] is None else gap["p_value"] for gap in differences])
     return [
         {
@@ -74,10 +94,12 @@ def _pairs(pairing: Pairing, order: list[int]) -> list[Pair]:
             "difference": difference,
             "p_adjusted": p_adjusted,
             "distinguishable": p_adjusted < ALPHA,
-            "only_first": int((pairing.scores[first] > pairing.scores[second]).sum()),
-            "only_second": int((pairing.scores[first] < pairing.scores[second]).sum()),
+            "only_first": int((own.values > 0).sum()),
+            "only_second": int((own.values < 0).sum()),
         }
-        for (first, second), difference, p_adjusted in zip(matches, differences, adjusted, strict=True)
+        for (first, second), own, difference, p_adjusted in zip(
+            matches, gaps, differences, adjusted, strict=True
+        )
     ]
 
 
@@ -109,6 +131,7 @@ def _settings(run: RunResults, pass_mark: PassMark | None) -> dict[str, Any]:
         **{name: value for name, value in run.manifest["settings"].items() if name != "model"},
         "max_output_tokens": run.invocation["max_output_tokens"],
         "trials": run.invocation["trials"],
+        "options_rotated": is_rotated(run.results),
         "seed": run.invocation["seed"],
         "judge": run.grading["judge"],
         "judge_settings_and_prompts": run.grading["grader"],
@@ -123,35 +146,39 @@ def ablation_drops(runs: Sequence[RunResults]) -> AblationTable:
     if len(runs) < 2:
         raise UsageError("Ablation drops need a baseline run and at least one other.")
     pairing = Pairing(runs, own_pass_mark(runs[0]))
-    layout = runs[0].manifest["layout"]
+    layout, metric = pairing.layout, main_metric(pairing.layout)
     none: Breakdown = {"tag": "", "title": ""}
     breakdown = next(iter(layout["breakdowns"]), none)
-    rows, slices, columns = metrics.slice_by(pairing.questions, breakdown)
+    columns: list[str] = []
     lines: list[AblationRow] = []
     for index, (run, table) in enumerate(zip(runs, pairing.tables, strict=True)):
-        # A table has a row for each trial, where the pairing has one for each question.
-        trials = len(table.results) // len(pairing.questions)
-        trial_rows = (rows[:, None] * trials + np.arange(trials)).ravel()
-        accuracies = table.estimates(table.right[trial_rows], trial_rows, slices.repeat(trials), len(columns))
-        drops = pairing.differences(0, index, rows, slices, len(columns))
+        gaps = pairing.gaps(0, index)
+        rows, slices, columns = slice_by(gaps.questions, breakdown["tag"], breakdown.get("values", ()))
+        scores = metrics.sliced(table, *metrics.averaged(table, metric), breakdown)
         cells: list[AblationCell] = [
-            {"accuracy": accuracy, "drop": drop if index else None}
-            for accuracy, drop in zip(accuracies, drops, strict=True)
+            {"accuracy": scores[name], "drop": drop if index else None}
+            for name, drop in zip(columns, gaps.sliced(rows, slices, len(columns)), strict=True)
         ]
-        overall: AblationCell = {
-            "accuracy": table.estimate(table.right),
-            "drop": pairing.difference(0, index) if index else None,
-        }
-        ablation = run.manifest["settings"].get("ablation")
         lines.append(
-            {"label": pairing.labels[index], "ablation": ablation, "overall": overall, "cells": cells}
+            {
+                "label": pairing.labels[index],
+                "ablation": run.manifest["settings"].get("ablation"),
+                "caveats": caveats_of(run, own_pass_mark(runs[0]), table.questions),
+                "overall": {
+                    "accuracy": metrics.measure(table, metric),
+                    "drop": gaps.overall() if index else None,
+                },
+                "cells": cells,
+            }
         )
-    guessed = chance_of_guessing(pairing.questions)
+    guessed = chance_of_guessing(runs[0], pairing.questions) if headline_of(layout) == ACCURACY else None
     notes = list(pairing.notes())
     if len({run.manifest["model"] for run in runs}) > 1:
         notes.append("The runs are of different models, so the drops are not the ablations' alone.")
     return {
         "title": layout["title"],
+        "headline": headline_of(layout),
+        "titles": metrics.titles(layout, *pairing.tables),
         "simulated": any(run.manifest["simulated"] for run in runs),
         "questions": len(pairing.questions),
         "chance": None if guessed is None else 100 * guessed / len(pairing.questions),

@@ -8,6 +8,7 @@ from asynceval.scoring.student import Z, critical_value, p_value
 
 _LEAST_INFLATION = 0.5
 """Clusters that agree more closely than this do so by luck."""
+_ROUNDING = 1e-12
 
 
 class Tally(NamedTuple):
@@ -18,15 +19,22 @@ class Tally(NamedTuple):
     total_squared: float = 0
     total_by_size: float = 0
     size_squared: float = 0
+    partial: float = 0
+    """The sum of x(1 - x): how much less the results vary than right or wrong ones with their mean."""
 
-    def plus(self, total: float, size: float, weight: float = 1) -> "Tally":
+    def plus(self, total: float, size: float, weight: float = 1, partial: float = 0) -> "Tally":
         """With one more cluster, or `weight` of them."""
-        terms = (total, size, total * total, total * size, size * size)
+        terms = (total, size, total * total, total * size, size * size, partial)
         return Tally(*(held + weight * term for held, term in zip(self, terms, strict=True)))
 
     @property
     def mean(self) -> float:
         return self.total / self.size
+
+    @property
+    def spread(self) -> float:
+        """The variance of single results."""
+        return max(self.mean * (1 - self.mean) - self.partial / self.size, 0)
 
     @property
     def clusters(self) -> float:
@@ -36,13 +44,18 @@ class Tally(NamedTuple):
     @property
     def variance(self) -> float:
         """Of the mean, from the spread between clusters. It needs more than one."""
-        spread = self.total_squared - 2 * self.mean * self.total_by_size + self.mean**2 * self.size_squared
-        return max(spread, 0) / (self.size**2 - self.size_squared)
+        squares = self.total_squared - 2 * self.mean * self.total_by_size + self.mean**2 * self.size_squared
+        return max(squares, 0) / (self.size**2 - self.size_squared)
 
 
 def share_interval(tally: Tally, sampled: float = 0) -> tuple[float, float]:
     """In percent. `sampled` is the fraction of a finite population that the clusters make up."""
-    return wilson(tally.mean, _effective_size(tally), sampled)
+    return wilson(tally.mean, _effective_size(tally) / _relative_spread(tally), sampled)
+
+
+def margin(share: float, interval: tuple[float, float]) -> float:
+    """The points to the further end."""
+    return max(100 * share - interval[0], interval[1] - 100 * share)
 
 
 def wilson(share: float, n: float, sampled: float = 0) -> tuple[float, float]:
@@ -55,23 +68,37 @@ def wilson(share: float, n: float, sampled: float = 0) -> tuple[float, float]:
 
 def _effective_size(tally: Tally) -> float:
     """How many independent results the tally is worth: at least its clusters, at most its size."""
-    if tally.size_squared in (tally.size, tally.size**2) or tally.total in (0, tally.size):
-        # Lone results need no correction. One cluster, 0% or 100% cannot show how alike a cluster's
+    if tally.size_squared == tally.size or tally.clusters < 1 + _ROUNDING or tally.spread < _ROUNDING:
+        # Lone results need no correction. One cluster, or equal results, cannot show how alike a cluster's
         # results are, so take them to be wholly alike.
         return tally.clusters
-    independent = tally.mean * (1 - tally.mean) / tally.size
+    independent = tally.spread / tally.size
     # A variance from few clusters is itself in doubt (Korn and Graubard); less so if most hold one result.
     doubt: float = (critical_value(tally.clusters - 1) / Z) ** (2 * (1 - tally.clusters / tally.size))
     inflation = max(tally.variance / independent, _LEAST_INFLATION) * doubt
     return min(max(tally.size / inflation, tally.clusters), tally.size)
 
 
-def paired_difference(tally: Tally) -> Difference:
-    """From per-question differences between -1 and 1. The interval excludes 0 exactly when p < 0.05."""
+def _relative_spread(tally: Tally) -> float:
+    """The results' variance as a share of what right or wrong ones would have: 1 for those."""
+    most = tally.mean * (1 - tally.mean)
+    if not tally.partial or tally.size < 2 or most < _ROUNDING:
+        return 1.0
+    seen = tally.spread / most
+    # The variance is itself an estimate, and a few equal values do not show that there is none.
+    doubt = tally.size / (tally.size - 1) * (critical_value(tally.size - 1) / Z) ** 2
+    return min(seen * doubt + 1 / tally.clusters**2, max(seen, 1))
+
+
+def paired_difference(tally: Tally, win: float = 1) -> Difference:
+    """From per-question differences between -1 and 1, where a typical one is `win` in size.
+
+    The interval excludes 0 exactly when p < 0.05.
+    """
     if not tally.size:
         return {"value": None, "low": None, "high": None, "p_value": None, "n": 0}
     # Half a question won by each side (Agresti and Min) keeps the width from collapsing when runs agree.
-    padded = tally.plus(1, 1, weight=0.5).plus(-1, 1, weight=0.5)
+    padded = tally.plus(win, 1, weight=0.5).plus(-win, 1, weight=0.5)
     error = math.sqrt(padded.variance)
     freedom = tally.clusters - 1
     reach = critical_value(freedom) * error

@@ -25,6 +25,10 @@ def with_default_metrics(layout: Layout, questions: Sequence[Question]) -> Layou
     return layout
 
 
+def main_metric(layout: Layout) -> Metric:
+    return metrics_of(layout)[headline_of(layout)]
+
+
 def covers(metric: Metric, question: Question) -> bool:
     return metric.get("grader", question.grader_name) == question.grader_name and has_tags(
         question, metric.get("where", {})

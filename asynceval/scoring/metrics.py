@@ -1,89 +1,96 @@
-"""The figures of a table of results: accuracy, robustness, breakdowns, distractors, latency and cost."""
-
-import re
-from collections.abc import Sequence
+"""The figures of a table of results: its metrics, breakdowns, distractors, latency and cost."""
 
 import numpy as np
 
-from asynceval.core.layout import Breakdown, Layout, Robustness
-from asynceval.core.question import Question
+from asynceval.core.layout import ACCURACY, Breakdown, Layout, Metric, headline_of, metrics_of
 from asynceval.core.results import RunResults
+from asynceval.scoring.categories import Categories
+from asynceval.scoring.groups import group_scores, variant_rows
 from asynceval.scoring.intervals import share_interval
-from asynceval.scoring.shapes import BreakdownScores, Distractor, Latency, Metrics, NamedEstimate
-from asynceval.scoring.table import Column, Table, numbered, tallies
+from asynceval.scoring.layouts import covers, main_metric
+from asynceval.scoring.shapes import BreakdownScores, Distractor, Estimate, Latency, Metrics, NamedEstimate
+from asynceval.scoring.table import Column, Table, numbered, slice_by, tallies
+
+_ROUNDING = 1e-9
+"""An overlap of exactly 0.3 can come out a hair under it."""
 
 
-def headline(table: Table, layout: Layout, right: Column | None = None) -> Metrics:
-    """`right` replaces the table's own column, to read it at another pass mark."""
-    right = table.right if right is None else right
-    metrics: Metrics = {"accuracy": table.estimate(right)}
-    if "robustness" in layout:
-        groups = _whole_groups(table, layout["robustness"])
-        groups = groups[right[groups[:, 0]]]
-        metrics["robustness"] = table.estimate(np.asarray(right[groups].all(axis=1)), groups[:, 0])
-    return metrics
+def measure_all(table: Table, layout: Layout) -> Metrics:
+    return {key: measure(table, metric) for key, metric in metrics_of(layout).items()}
+
+
+def measure(table: Table, metric: Metric) -> Estimate:
+    rows, values = averaged(table, metric)
+    if metric["kind"] != "categories":
+        return table.estimate(values, rows)
+    categories = Categories.of(metric, table.questions_at(rows))
+    estimate = table.estimate_from(
+        categories.tally(values, table.clusters[rows]), categories.tally(values, table.units[rows])
+    )
+    return {**estimate, "correct": None, "n": len(np.unique(categories.rows))}
+
+
+def averaged(table: Table, metric: Metric) -> tuple[Column, Column]:
+    """What the metric averages: some of the table's rows, and a value from 0 to 1 for each."""
+    rows = _covered(table, metric)
+    match metric["kind"]:
+        case "threshold":
+            return rows, (table.worth[rows] >= metric["at_least"] - _ROUNDING).astype(float)
+        case "groups":
+            return group_scores(table, metric, rows)
+        case "robustness":
+            groups = variant_rows(table, metric, rows)
+            groups = groups[table.worth[groups[:, 0]] == 1]
+            return groups[:, 0], np.asarray((table.worth[groups] == 1).all(axis=1), float)
+    return rows, table.worth[rows]
+
+
+def _covered(table: Table, metric: Metric) -> Column:
+    if "where" in metric or "grader" in metric:
+        return np.flatnonzero([covers(metric, question) for question in table.questions])
+    return np.arange(len(table.questions))
+
+
+def titles(layout: Layout, *tables: Table) -> dict[str, str]:
+    """Of the metrics that are worth showing, the headline first."""
+    metrics, headline = metrics_of(layout), headline_of(layout)
+    named = {key: key[:1].upper() + key[1:].replace("_", " ") for key in (headline, *metrics)}
+    if not all(table.is_binary for table in tables):
+        named[ACCURACY] = "Mean score"
+    main = metrics[headline]
+    repeats = headline != ACCURACY and main["kind"] == "mean"
+    if repeats and all(len(_covered(table, main)) == len(table.results) for table in tables):
+        del named[ACCURACY]
+    return {key: metrics[key].get("title", title) for key, title in named.items()}
 
 
 def funnel(table: Table, layout: Layout) -> list[NamedEstimate]:
-    if "robustness" not in layout:
+    metric = next((one for one in metrics_of(layout).values() if one["kind"] == "robustness"), None)
+    if metric is None or not len(groups := variant_rows(table, metric, _covered(table, metric))):
         return []
-    groups = _whole_groups(table, layout["robustness"])
-    if not len(groups):
-        return []
-    still_right = np.logical_and.accumulate(table.right[groups], axis=1)
+    still_right = np.logical_and.accumulate(table.worth[groups] == 1, axis=1)
     return [
         {"name": variant, **table.estimate(still_right[:, step], groups[:, 0])}
-        for step, variant in enumerate(_primary_first(layout["robustness"]))
+        for step, variant in enumerate(metric["variants"])
     ]
 
 
-def _primary_first(rule: Robustness) -> list[str]:
-    return list(dict.fromkeys([rule["primary"], *rule["variants"]]))
-
-
-def _whole_groups(table: Table, rule: Robustness) -> Column:
-    """A line for each trial of a group with every variant scored: the table's row for each variant."""
-    steps = {variant: step for step, variant in enumerate(_primary_first(rule))}
-    step = np.array(
-        [steps.get(question.tag(rule["tag"]) or "", -1) for question in table.questions], np.int64
-    )
-    trial = np.array([result.trial for result in table.results], np.int64)
-    rows = np.flatnonzero(step >= 0)
-    names, line = np.unique((table.units * (trial.max(initial=0) + 1) + trial)[rows], return_inverse=True)
-    groups = np.full((len(names), len(steps)), -1)
-    groups[line, step[rows]] = rows
-    whole: Column = groups[(groups >= 0).all(axis=1)]
-    return whole
-
-
-def slice_by(questions: Sequence[Question], breakdown: Breakdown) -> tuple[Column, Column, list[str]]:
-    """The rows that have the tag, the number of each one's value, and the values in the order to show."""
-    tag = breakdown["tag"]
-    numbers, found = numbered([question.tag(tag) for question in questions])
-    listed = {value: place for place, value in enumerate(breakdown.get("values", ()))}
-    values = sorted(filter(None, found), key=lambda value: (listed.get(value, len(listed)), _natural(value)))
-    places = {value: place for place, value in enumerate(values)}
-    slices = np.array([places.get(value, -1) for value in found], np.int64)[numbers]
-    rows = np.flatnonzero(slices >= 0)
-    return rows, slices[rows], values
-
-
-def _natural(value: str) -> tuple[list[str], str]:
-    """Sorts "2" before "10"."""
-    return [
-        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", value.casefold())
-    ], value
-
-
 def breakdowns(table: Table, layout: Layout) -> list[BreakdownScores]:
+    """Each row is the plain mean of what the headline averages."""
+    rows, values = averaged(table, main_metric(layout))
     scores: list[BreakdownScores] = []
     for breakdown in layout["breakdowns"]:
-        rows, slices, values = slice_by(table.questions, breakdown)
-        estimates = table.estimates(table.right[rows], rows, slices, len(values))
-        named: list[NamedEstimate] = [{"name": v, **e} for v, e in zip(values, estimates, strict=True)]
+        named: list[NamedEstimate] = [
+            {"name": name, **estimate} for name, estimate in sliced(table, rows, values, breakdown).items()
+        ]
         if named:
             scores.append({"tag": breakdown["tag"], "title": breakdown["title"], "rows": named})
     return scores
+
+
+def sliced(table: Table, rows: Column, values: Column, breakdown: Breakdown) -> dict[str, Estimate]:
+    picks, slices, names = slice_by(table.questions_at(rows), breakdown["tag"], breakdown.get("values", ()))
+    return dict(zip(names, table.estimates(values[picks], rows[picks], slices, len(names)), strict=True))
 
 
 def distractors(table: Table) -> list[Distractor]:

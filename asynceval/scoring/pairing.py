@@ -6,14 +6,20 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from asynceval.core.errors import UsageError
+from asynceval.core.layout import Metric, metrics_of
 from asynceval.core.question import Question
-from asynceval.core.results import PassMark, Result, RunResults
+from asynceval.core.results import MISSING, PassMark, Result, RunResults
 from asynceval.core.text import counted, printable
-from asynceval.scoring.clusters import cluster_numbers
+from asynceval.scoring.categories import Categories
 from asynceval.scoring.intervals import paired_difference
+from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.metrics import averaged
+from asynceval.scoring.rotation import is_rotated, one_per_question
 from asynceval.scoring.scorecard import FEW_CLUSTERS, few_clusters_note, own_pass_mark
 from asynceval.scoring.shapes import Difference
-from asynceval.scoring.table import Column, Table, settled_prefix, tallies
+from asynceval.scoring.table import Column, Table, numbered, settled_prefix, tallies, tally
+
+Scored = dict[Hashable, list[Result]]
 
 
 def identity(question: Question) -> Hashable:
@@ -27,16 +33,16 @@ def identity(question: Question) -> Hashable:
     )
 
 
-def scored_questions(run: RunResults) -> dict[Hashable, list[Result]]:
+def scored_questions(run: RunResults) -> Scored:
     """The trials of each question in the run's settled prefix that has all of them scored."""
     trials: dict[str, list[Result]] = defaultdict(list)
-    for result in settled_prefix(run.results):
-        trials[result.question.id].append(result)
     pass_mark = own_pass_mark(run)
+    for result in settled_prefix(one_per_question(run.results, pass_mark)):
+        trials[result.question.id].append(result)
     return {
         identity(results[0].question): results
         for results in trials.values()
-        if all(result.correct(pass_mark) is not None for result in results)
+        if all(result.worth(pass_mark) is not None for result in results)
     }
 
 
@@ -49,20 +55,61 @@ def unique_labels(runs: Sequence[RunResults]) -> list[str]:
     return labels
 
 
-class Pairing:
-    """For each run a table of the shared questions, and its share of right trials on each of them."""
+class Gaps:
+    """The first table's headline minus the second's, for each question or group, with trials averaged."""
 
-    def __init__(self, runs: Sequence[RunResults], pass_mark: PassMark | None = None) -> None:
-        self.runs = runs
+    def __init__(self, first: Table, second: Table, metric: Metric) -> None:
+        """The tables have the same questions in the same order."""
+        self._metric = metric
+        (rows, self.first, binary), (_, self.second, other_binary) = (
+            _by_question(table, metric) for table in (first, second)
+        )
+        self.questions = first.questions_at(rows)
+        self.values: Column = self.first - self.second
+        self._clusters = first.clusters[rows]
+        sizes = float(np.abs(self.values).sum())
+        self._win = 1 if (binary and other_binary) or not sizes else float(self.values @ self.values) / sizes
+
+    def overall(self) -> Difference:
+        if self._metric["kind"] != "categories":
+            return paired_difference(tally(self.values, self._clusters), self._win)
+        categories = Categories.of(self._metric, self.questions)
+        difference = paired_difference(categories.tally(self.values, self._clusters), self._win)
+        return {**difference, "n": len(np.unique(categories.rows))}
+
+    def sliced(self, rows: Column, slices: Column, count: int) -> list[Difference]:
+        by_slice = tallies(self.values[rows], self._clusters[rows], slices, count)
+        return [paired_difference(one, self._win) for one in by_slice]
+
+
+def _by_question(table: Table, metric: Metric) -> tuple[Column, Column, bool]:
+    """A row of each question, its mean over trials, and whether every trial is just right or wrong."""
+    rows, values = averaged(table, metric)
+    numbers, _ = numbered(question.id for question in table.questions_at(rows))
+    means = np.bincount(numbers, values) / np.bincount(numbers)
+    return rows[np.unique(numbers, return_index=True)[1]], means, bool(np.isin(values, (0, 1)).all())
+
+
+class Pairing:
+    """For each run, a table of the questions that all of them scored. The first run's headline is used."""
+
+    def __init__(
+        self, runs: Sequence[RunResults], pass_mark: PassMark | None = None, scored: Sequence[Scored] = ()
+    ) -> None:
+        """`scored` saves finding each run's scored questions again."""
+        self.runs, self._pass_mark = runs, pass_mark
         self.labels = unique_labels(runs)
-        scored = [scored_questions(run) for run in runs]
+        self.layout = runs[0].manifest["layout"].copy()
+        declared = metrics_of(self.layout)
+        for run in runs[1:]:
+            declared |= {k: v for k, v in metrics_of(run.manifest["layout"]).items() if k not in declared}
+        self.layout["metrics"] = declared
+        self._scored = scored = scored or [scored_questions(run) for run in runs]
         shared = [key for key in scored[0] if all(key in other for other in scored[1:])]
         if not shared:
             raise UsageError(self._nothing_shared([len(own) for own in scored]))
         self.questions = [scored[0][key][0].question for key in shared]
         self.left_out = [len(own) - len(shared) for own in scored]
-        self.clusters = np.array(cluster_numbers(self.questions), np.int64)
-        self.cluster_count = int(self.clusters.max()) + 1
         # What differently filtered runs share is not a fair sample of any one benchmark.
         populations = {run.invocation["population"]["units"] for run in runs}
         population = populations.pop() if len(populations) == 1 else 0
@@ -72,18 +119,25 @@ class Pairing:
             )
             for run, own in zip(runs, scored, strict=True)
         ]
-        self.scores = [table.right.reshape(len(shared), -1).mean(axis=1) for table in self.tables]
+        self.cluster_count = self.tables[0].cluster_count
+        kept = {question.id for question in self.questions}
+        asked = (result.question for run in runs for result in run.results)
+        gaps = [question for question in asked if (question.rotation_of or question.id) not in kept]
+        for table in self.tables:
+            table.gaps = gaps.copy()
         ids = [{results[0].question.id for results in own.values()} for own in scored]
         self._changed = len(set.intersection(*ids)) - len(shared)
 
-    def difference(self, first: int, second: int) -> Difference:
-        return overall_difference(self.scores[first] - self.scores[second], self.clusters)
+    def gaps(self, first: int, second: int) -> Gaps:
+        return Gaps(self.tables[first], self.tables[second], main_metric(self.layout))
 
-    def differences(
-        self, first: int, second: int, rows: Column, slices: Column, count: int
-    ) -> list[Difference]:
-        gaps = (self.scores[first] - self.scores[second])[rows]
-        return list(map(paired_difference, tallies(gaps, self.clusters[rows], slices, count)))
+    def pair(self, first: int, second: int) -> Gaps:
+        """On all that these two share, so that an unfinished third run does not blur their difference."""
+        if not (self.left_out[first] and self.left_out[second]):
+            return self.gaps(first, second)
+        runs, scored = [self.runs[first], self.runs[second]], [self._scored[first], self._scored[second]]
+        one, other = Pairing(runs, self._pass_mark, scored).tables
+        return Gaps(one, other, main_metric(self.layout))
 
     def notes(self) -> Iterator[str]:
         if self._changed:
@@ -112,16 +166,11 @@ class Pairing:
 
 
 def count_missing(run: RunResults) -> int:
-    pass_mark = own_pass_mark(run)
-    return sum(result.correct(pass_mark) is None for result in run.results)
+    return sum(result.outcome in MISSING for result in run.results)
 
 
-def overall_difference(gaps: Column, clusters: Column) -> Difference:
-    return paired_difference(tallies(gaps, clusters, np.zeros(len(gaps), np.int64), 1)[0])
-
-
-def chance_of_guessing(questions: Sequence[Question], trials: int = 1) -> float | None:
-    """How many of the questions a uniform guess gets right in every trial. None if any is open-ended."""
-    if not all(question.options for question in questions):
+def chance_of_guessing(run: RunResults, questions: Sequence[Question], trials: int = 1) -> float | None:
+    """How many of the questions a uniform guess gets right in every trial. None if that is not known."""
+    if is_rotated(run.results) or not all(one.grader_name in ("choice", "yes-no") for one in questions):
         return None
-    return sum(float(len(question.options or ())) ** -trials for question in questions)
+    return sum(float(len(question.options or ()) or 2) ** -trials for question in questions)

@@ -1,9 +1,17 @@
-"""How much to ask: when a run may stop, and what a sample of some size can be expected to show."""
+"""What a sample of some size can be expected to show, before there are any replies."""
 
 import math
+from collections.abc import Sequence
 from statistics import NormalDist
+from typing import NamedTuple
 
-from asynceval.scoring.intervals import Tally, share_interval, wilson
+from asynceval.core.layout import Layout
+from asynceval.core.question import Question
+from asynceval.core.results import PassMark
+from asynceval.scoring.categories import Categories
+from asynceval.scoring.clusters import count_clusters
+from asynceval.scoring.intervals import Tally, margin, share_interval, wilson
+from asynceval.scoring.layouts import covers, main_metric
 from asynceval.scoring.student import Z, critical_value
 
 FEWEST_UNITS = 40
@@ -14,6 +22,37 @@ SCORE_CORRELATIONS = (0.35, 0.05)
 DIFFERENCE_CORRELATIONS = (0.15, 0.02)
 DISAGREEMENT = 0.3
 POWER = 0.8
+PARTIAL_SPREAD = 0.45
+"""The variance of values between 0 and 1, as a share of that of right or wrong ones."""
+
+
+class Forecast(NamedTuple):
+    """In points of the headline."""
+
+    margin_full_benchmark: float
+    margin_new_videos: float
+    detectable_difference: float
+
+
+def forecast(
+    selected: Sequence[Question], population_units: int, layout: Layout, pass_mark: PassMark
+) -> Forecast:
+    metric = main_metric(layout)
+    questions = [one for one in selected if not one.rotation_of and covers(metric, one)]
+    units, clusters = len({question.unit for question in questions}), count_clusters(questions)
+    partial = {"span", "relative-number", *(["judge-score"] if pass_mark.mean else [])}
+    spreads = [PARTIAL_SPREAD if question.grader_name in partial else 1 for question in questions]
+    count, spread = len(questions), sum(spreads) / len(spreads) if spreads else 1
+    if metric["kind"] == "groups":
+        count, spread = units, PARTIAL_SPREAD if metric.get("tables") else 1
+    elif metric["kind"] == "threshold":
+        spread = 1
+    elif metric["kind"] == "categories" and len(weights := Categories.of(metric, questions).weights):
+        spread *= count * float(weights @ weights)
+    # A metric over some of the questions has the same fraction of its own population.
+    own_population = population_units * units / len({one.unit for one in selected}) if units else 0
+    margins = expected_margin(count, units, own_population, clusters, spread=spread)
+    return Forecast(*margins, detectable_difference(count, clusters, units, spread))
 
 
 class PrecisionRule:
@@ -38,25 +77,32 @@ class PrecisionRule:
         if self._scored_units < FEWEST_UNITS or self._seen_units >= self._population_units:
             return False
         interval = share_interval(self._tally, self._scored_units / self._population_units)
-        return _margin(self._tally.mean, interval) <= self._points
+        return margin(self._tally.mean, interval) <= self._points
 
 
 def expected_margin(
-    questions: int, units: int, population_units: int, clusters: int, accuracy: float = 0.5
+    questions: int,
+    units: int,
+    population_units: float,
+    clusters: int,
+    accuracy: float = 0.5,
+    spread: float = 1,
 ) -> tuple[float, float]:
     """The points to expect either side of the score: for the full benchmark, and for new videos."""
     if not questions:
         return 100.0, 100.0
 
-    def margin(clusters: int, sampled: float) -> float:
+    def either_side(clusters: int, sampled: float) -> float:
         inflation = _inflation(questions, units, clusters, SCORE_CORRELATIONS)
         effective = max(questions / inflation * (Z / critical_value(clusters - 1)) ** 2, clusters)
-        return _margin(accuracy, wilson(accuracy, effective, sampled))
+        return margin(accuracy, wilson(accuracy, effective / spread, sampled))
 
-    return margin(units, min(units / population_units, 1)), margin(clusters, 0)
+    return either_side(units, min(units / population_units, 1)), either_side(clusters, 0)
 
 
-def detectable_difference(questions: int, clusters: int, units: int | None = None) -> float:
+def detectable_difference(
+    questions: int, clusters: int, units: int | None = None, spread: float = 1
+) -> float:
     """The true gap, in points, that a comparison of two runs would find four times in five.
 
     Give `units` if the questions come in groups.
@@ -65,7 +111,7 @@ def detectable_difference(questions: int, clusters: int, units: int | None = Non
         return 100.0
     inflation = _inflation(questions, units or questions, clusters, DIFFERENCE_CORRELATIONS)
     errors = critical_value(clusters - 1) + NormalDist().inv_cdf(POWER)
-    return min(100 * errors * math.sqrt(DISAGREEMENT * inflation / questions), 100.0)
+    return min(100 * errors * math.sqrt(DISAGREEMENT * spread * inflation / questions), 100.0)
 
 
 def _inflation(questions: int, units: int, clusters: int, correlations: tuple[float, float]) -> float:
@@ -73,7 +119,3 @@ def _inflation(questions: int, units: int, clusters: int, correlations: tuple[fl
     return (
         1 + in_group * (questions / units - 1) + on_video * max(questions / clusters - questions / units, 0)
     )
-
-
-def _margin(share: float, interval: tuple[float, float]) -> float:
-    return max(100 * share - interval[0], interval[1] - 100 * share)

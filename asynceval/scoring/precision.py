@@ -2,10 +2,21 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from asynceval.core.layout import Layout
 from asynceval.core.question import Question
 from asynceval.core.results import PassMark, Result
-from asynceval.scoring import planning
+from asynceval.scoring.categories import Categories
+from asynceval.scoring.intervals import Tally, margin, share_interval
+from asynceval.scoring.layouts import categories_among, main_metric
+from asynceval.scoring.metrics import averaged
+from asynceval.scoring.rotation import one_per_question
+from asynceval.scoring.table import Table
+
+FEWEST_UNITS = 40
+_GROWTH = 1.01
+"""A mean of categories is worked out afresh each time, so only once the sample has grown by this much."""
 
 
 class PrecisionRule:
@@ -19,9 +30,42 @@ class PrecisionRule:
         pass_mark: PassMark,
         selected: Sequence[Question],
     ) -> None:
-        self._rule, self._pass_mark = planning.PrecisionRule(points, population_units), pass_mark
+        self._points, self._population_units = points, population_units
+        self._metric, self._pass_mark = main_metric(layout), pass_mark
+        self._by_category = self._metric["kind"] == "categories"
+        self._category_count = len(categories_among(self._metric, selected)) if self._by_category else 0
+        self._tally = Tally()
+        self._questions: list[Question] = []
+        self._values: list[float] = []
+        self._units: list[int] = []
+        self._seen_units = self._scored_units = self._counted_units = 0
+        self._next_look: float = FEWEST_UNITS
 
     def add(self, results: Sequence[Result]) -> bool:
-        """Takes the next unit in sample order, never in order of arrival, which would favour fast replies."""
-        marks = [result.correct(self._pass_mark) for result in results]
-        return self._rule.add(marks.count(True), len(marks) - marks.count(None))
+        """Takes the next unit in sample order, never in order of arrival, which would favour fast replies.
+
+        True means stop here. The last unit never does: that run has finished.
+        """
+        table = Table(one_per_question(results, self._pass_mark), self._pass_mark)
+        rows, column = averaged(table, self._metric)
+        values: list[float] = column.tolist()
+        self._seen_units += 1
+        self._scored_units += bool(table.results)
+        self._counted_units += bool(values)
+        if self._by_category:
+            self._questions += table.questions_at(rows)
+            self._values += values
+            self._units += [self._seen_units] * len(values)
+        else:
+            partial = sum(value * (1 - value) for value in values)
+            self._tally = self._tally.plus(sum(values), len(values), partial=partial)
+        if self._counted_units < self._next_look or self._seen_units >= self._population_units:
+            return False
+        if self._by_category:
+            self._next_look = self._counted_units * _GROWTH
+            categories = Categories.of(self._metric, self._questions)
+            if len(categories.shares) < max(self._category_count, 1):
+                return False
+            self._tally = categories.tally(np.array(self._values), np.array(self._units))
+        interval = share_interval(self._tally, self._scored_units / self._population_units)
+        return margin(self._tally.mean, interval) <= self._points

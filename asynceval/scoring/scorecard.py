@@ -1,15 +1,29 @@
 """One run's scores, with all that a reader needs in order to trust them."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from asynceval.core.results import UNUSABLE, PassMark, Result, RunResults
+from asynceval.core.layout import headline_of
+from asynceval.core.results import MISSING, UNUSABLE, Outcome, PassMark, Result, RunResults
 from asynceval.core.text import counted
 from asynceval.scoring import metrics
-from asynceval.scoring.shapes import Counts, GradingSummary, Possible, Reading, Scorecard, SpendSummary
-from asynceval.scoring.table import Table, settled_prefix
+from asynceval.scoring.caveats import caveats_of, mixed_models_warning, truncation_warning
+from asynceval.scoring.failures import failures
+from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.rotation import one_per_question
+from asynceval.scoring.shapes import (
+    Counts,
+    Estimate,
+    GradingSummary,
+    Possible,
+    Reading,
+    Scorecard,
+    SpendSummary,
+)
+from asynceval.scoring.table import Column, Table, settled_prefix
 
 FEW_CLUSTERS = 10
 
@@ -20,14 +34,15 @@ def score_run(
     """`without` holds ids of questions to leave out, as if the benchmark did not have them."""
     pass_mark = pass_mark or own_pass_mark(run)
     manifest, invocation, layout = run.manifest, run.invocation, run.manifest["layout"]
-    results = run.results
+    selected = results = one_per_question(run.results, pass_mark)
     table = Table(settled_prefix(results), pass_mark, invocation["population"]["units"])
     if left_out := set(without):
         results = [result for result in results if result.question.id not in left_out]
         table.drop(left_out)
-    outcomes = Counter(result.outcome for result in results)
-    counts = _counts(results, pass_mark)
-    complete = counts["scored"] == counts["selected"]
+    outcomes = Counter([result.outcome for result in results])
+    complete = not any(outcomes[kind] for kind in MISSING)
+    worth = table.worth if complete else Table(results, pass_mark).worth
+    counts = _counts(outcomes, worth)
     usable = np.array([result.outcome == "answered" for result in table.results], bool)
     card: Scorecard = {
         "label": manifest["label"],
@@ -39,7 +54,13 @@ def score_run(
         "complete": complete,
         "cost_usd": run.spend.total,
         "counts": counts,
-        "metrics": metrics.headline(table, layout),
+        "headline": headline_of(layout),
+        "metrics": metrics.measure_all(table, layout),
+        "titles": metrics.titles(layout, table),
+        "caveats": caveats_of(run, pass_mark, table.questions),
+        "first_order": None if selected is run.results else _first_order(table, run, pass_mark),
+        "judge_mean": _judge_mean(table, pass_mark),
+        "failures": [] if complete else failures(run.results),
         "sample": {
             "questions": len({question.id for question in table.questions}),
             "units": len(np.unique(table.units)),
@@ -50,9 +71,9 @@ def score_run(
             "strata": invocation["population"]["strata"],
         },
         "other_reading": _other_reading(table, run, pass_mark),
-        "possible": None if complete else _possible(counts),
+        "possible": None if complete else _possible(counts, worth),
         "unusable": {kind: outcomes[kind] for kind in UNUSABLE if outcomes[kind]},
-        "usable_accuracy": None if usable.all() else table.estimate(table.right[usable], usable),
+        "usable_accuracy": None if usable.all() else table.estimate(table.worth[usable], usable),
         "funnel": metrics.funnel(table, layout),
         "breakdowns": metrics.breakdowns(table, layout),
         "distractors": metrics.distractors(table),
@@ -69,7 +90,7 @@ def score_run(
         "published": layout.get("published", []),
         "published_source": layout.get("source"),
     }
-    card["notes"] += _notes(card, run)
+    card["notes"] += _notes(card, run, len(selected) - len(results))
     card["warnings"] += _warnings(card)
     return card
 
@@ -85,36 +106,50 @@ def few_clusters_note(clusters: int) -> str:
     )
 
 
-def _counts(results: list[Result], pass_mark: PassMark) -> Counts:
-    outcomes = Counter(result.outcome for result in results)
-    return {
-        "selected": len(results),
-        "scored": outcomes["answered"] + sum(outcomes[kind] for kind in UNUSABLE),
-        "correct": sum(1 for result in results if result.correct(pass_mark)),
+def _counts(outcomes: Counter[Outcome], worth: Column) -> Counts:
+    counts: Counts = {
+        "selected": outcomes.total(),
+        "scored": len(worth),
+        "correct": int((worth == 1).sum()),
         "failed": outcomes["failed"],
         "unjudged": outcomes["unjudged"],
         "pending": outcomes["pending"],
     }
+    if outcomes["unscored"]:
+        counts["unscored"] = outcomes["unscored"]
+    return counts
 
 
-def _possible(counts: Counts) -> Possible:
-    wrong = counts["scored"] - counts["correct"]
-    return {
-        "lowest": 100 * counts["correct"] / counts["selected"],
-        "highest": 100 * (counts["selected"] - wrong) / counts["selected"],
-    }
+def _possible(counts: Counts, worth: Column) -> Possible | None:
+    if "unscored" in counts and not counts["scored"]:
+        return None
+    total, size = float(worth.sum()), counts["selected"] - counts.get("unscored", 0)
+    return {"lowest": 100 * total / size, "highest": 100 * (total + size - len(worth)) / size}
+
+
+def _first_order(table: Table, run: RunResults, pass_mark: PassMark) -> Estimate:
+    asked = {(result.question.id, result.trial): result for result in run.results}
+    first = table.at(pass_mark, [asked[result.question.id, result.trial] for result in table.results])
+    return metrics.measure(first, main_metric(run.manifest["layout"]))
+
+
+def _judge_mean(table: Table, pass_mark: PassMark) -> float | None:
+    if not pass_mark.mean:
+        return None
+    worth = table.worth[np.flatnonzero([one.grader_name == "judge-score" for one in table.questions])]
+    low, high = pass_mark.scale
+    return low + (high - low) * float(worth.mean()) if len(worth) else None
 
 
 def _other_reading(table: Table, run: RunResults, pass_mark: PassMark) -> Reading | None:
-    if all(result.score is None for result in table.results):
+    if pass_mark.mean or all(result.score is None for result in table.results):
         return None
-    other = PassMark(pass_mark.score, not pass_mark.inclusive)
-    read = metrics.headline(table, run.manifest["layout"], table.right_at(other))
-    return {"pass_mark": str(other), "metrics": read}
+    other = replace(pass_mark, inclusive=not pass_mark.inclusive)
+    return {"pass_mark": str(other), "metrics": metrics.measure_all(table.at(other), run.manifest["layout"])}
 
 
-def _grading(run: RunResults, results: list[Result], pass_mark: PassMark) -> GradingSummary:
-    graders = Counter(result.graded_by for result in results)
+def _grading(run: RunResults, results: Sequence[Result], pass_mark: PassMark) -> GradingSummary:
+    graders = Counter([result.graded_by for result in results])
     return {
         "judge": run.grading["judge"],
         "grader": run.grading["grader"],
@@ -122,6 +157,7 @@ def _grading(run: RunResults, results: list[Result], pass_mark: PassMark) -> Gra
         "pass_mark": str(pass_mark),
         "by_rules": graders["rules"],
         "by_judge": graders["judge"],
+        "scale": list(pass_mark.scale),
     }
 
 
@@ -141,7 +177,7 @@ def _spend(table: Table, run: RunResults) -> SpendSummary:
     }
 
 
-def _notes(card: Scorecard, run: RunResults) -> Iterator[str]:
+def _notes(card: Scorecard, run: RunResults, left_out: int) -> Iterator[str]:
     counts, used = card["counts"], card["metrics"]["accuracy"]["n"]
     if used < counts["scored"]:
         yield (
@@ -149,10 +185,20 @@ def _notes(card: Scorecard, run: RunResults) -> Iterator[str]:
             "first unanswered question in the sample order. The rest would favour quick replies, and join "
             "in when the gap is filled."
         )
-    if left_out := len(run.results) - counts["selected"]:
+    if left_out:
         yield f"Left out on request: {counted(left_out, 'result')}."
+    if "unscored" in counts:
+        yield (
+            f"Not scored, for want of a gold answer: {counted(counts['unscored'], 'result')}. "
+            "`asynceval export --submission` writes the answers for a leaderboard."
+        )
+    if run.unselected:
+        yield (
+            f"The folder also holds replies to {counted(run.unselected, 'other question')}, which the latest "
+            "command did not select. `asynceval score --all` scores them too."
+        )
     pass_mark, own = card["grading"]["pass_mark"], str(own_pass_mark(run))
-    if card["other_reading"] and pass_mark != own:
+    if pass_mark != own and any(result.score is not None for result in run.results):
         yield f"Scored at the pass mark {pass_mark}; the run's own is {own}."
     robustness = card["metrics"].get("robustness")
     if used and robustness and not robustness["n"]:
@@ -164,10 +210,6 @@ def _notes(card: Scorecard, run: RunResults) -> Iterator[str]:
 
 def _warnings(card: Scorecard) -> Iterator[str]:
     if truncated := card["unusable"].get("truncated"):
-        yield (
-            f"The output cap cut off {counted(truncated, 'reply', 'replies')}, counted as wrong. Run again "
-            "with a higher --max-output-tokens to ask only those again."
-        )
-    if len(card["served_by"]) > 1:
-        names = ", ".join(f"{name} ({count:,})" for name, count in card["served_by"].items())
-        yield f"The replies name more than one model, so the score mixes them: {names}."
+        yield truncation_warning(truncated)
+    if mixed := mixed_models_warning(card["served_by"]):
+        yield mixed

@@ -12,7 +12,7 @@ class Interval(TypedDict):
 
 
 class Estimate(TypedDict):
-    """`correct` out of `n`. With nothing to count, the value and its intervals are None, not 0."""
+    """The mean of `n` values. With nothing to count, the value and its intervals are None, not 0."""
 
     value: float | None
     low: float | None
@@ -20,25 +20,44 @@ class Estimate(TypedDict):
     """The 95% interval for new videos like these."""
     full_benchmark: Interval | None
     """The 95% interval for the whole benchmark's score. None unless this is a subset of it."""
-    correct: int
+    correct: int | None
+    """None unless the value is simply so many right out of `n`."""
     n: int
 
 
-class Metrics(TypedDict):
-    accuracy: Estimate
-    robustness: NotRequired[Estimate]
-    """Only where the benchmark defines it. Its `n` counts fully scored groups with the primary right."""
+Metrics = dict[str, Estimate]
+"""By key. `accuracy`, the mean of all results, is always there; the benchmark declares the others."""
+
+
+class Caveat(TypedDict):
+    kind: str
+    """A stable name. scoring/caveats.py has them all."""
+    message: str
+
+
+class FailureCount(TypedDict):
+    outcome: str
+    """`failed` if the model gave no reply, and `unjudged` if the judge gave no verdict."""
+    cause: str
+    count: int
+    message: str
+    """The first one's."""
+    fix: str | None
+    """None where asking again may be enough."""
 
 
 class Counts(TypedDict):
-    """Of all selected results, one for each trial: selected = scored + failed + unjudged + pending."""
+    """Of the selected results, one for each trial. All but `correct` add up to `selected`."""
 
     selected: int
     scored: int
     correct: int
+    """The scored ones with full worth."""
     failed: int
     unjudged: int
     pending: int
+    unscored: NotRequired[int]
+    """Replies to questions that have no gold answer, if there are any."""
 
 
 class Sample(TypedDict):
@@ -98,6 +117,8 @@ class GradingSummary(TypedDict):
     pass_mark: str
     by_rules: int
     by_judge: int
+    scale: list[float]
+    """The judge's lowest and highest score."""
 
 
 class SpendSummary(TypedDict):
@@ -141,7 +162,18 @@ class Scorecard(TypedDict):
     """Nothing is failed, unjudged or pending."""
     cost_usd: float
     counts: Counts
+    headline: str
+    """The key in `metrics` of the benchmark's main figure."""
     metrics: Metrics
+    titles: dict[str, str]
+    """Of the metrics that are worth showing, the headline first."""
+    caveats: list[Caveat]
+    """What makes the score doubtful."""
+    first_order: Estimate | None
+    """Where options were rotated, the headline in their first order alone."""
+    judge_mean: float | None
+    """Under the pass mark `mean`, the judged questions' mean on the judge's scale."""
+    failures: list[FailureCount]
     sample: Sample
     other_reading: Reading | None
     """The metrics with `>` and `>=` swapped in the pass mark. None if a judge gave no scores."""
@@ -154,7 +186,7 @@ class Scorecard(TypedDict):
     funnel: list[NamedEstimate]
     """Of fully scored groups, the share with this variant and all before it right; the primary is first."""
     breakdowns: list[BreakdownScores]
-    """The first is the paper's main table."""
+    """The first is the paper's main table. A row is the mean of what the headline averages."""
     distractors: list[Distractor]
     """The most often chosen first."""
     grading: GradingSummary
@@ -193,7 +225,8 @@ class RankedRun(TypedDict):
     simulated: bool
     complete: bool
     metrics: Metrics
-    """On the shared questions."""
+    """On the questions that all the runs share."""
+    caveats: list[Caveat]
     left_out: int
     """Questions that this run scored and some other did not."""
     latency: Latency | None
@@ -207,7 +240,7 @@ class Pair(TypedDict):
     """The label of the run that ranks higher."""
     second: str
     difference: Difference
-    """First minus second."""
+    """Of the headline: first minus second, on the questions that these two share."""
     p_adjusted: float
     """By Holm's method, over all pairs."""
     distinguishable: bool
@@ -225,6 +258,8 @@ class SettingDifference(TypedDict):
 
 class Comparison(TypedDict):
     title: str
+    headline: str
+    titles: dict[str, str]
     questions: int
     """Scored by every run, with the same id, text and gold answer."""
     clusters: int
@@ -237,6 +272,7 @@ class Comparison(TypedDict):
 
 class AblationCell(TypedDict):
     accuracy: Estimate
+    """The benchmark's headline."""
     drop: Difference | None
     """The baseline minus this run, so a loss is positive. None in the baseline's own row."""
 
@@ -244,6 +280,7 @@ class AblationCell(TypedDict):
 class AblationRow(TypedDict):
     label: str
     ablation: str | None
+    caveats: list[Caveat]
     overall: AblationCell
     cells: list[AblationCell]
     """One for each of the table's `columns`."""
@@ -251,11 +288,13 @@ class AblationRow(TypedDict):
 
 class AblationTable(TypedDict):
     title: str
+    headline: str
+    titles: dict[str, str]
     simulated: bool
     questions: int
     """Scored by every run."""
     chance: float | None
-    """The accuracy of guessing. None if any question is open-ended."""
+    """The accuracy of guessing. None unless the headline is accuracy on questions with one choice."""
     breakdown: str | None
     """The title of the breakdown whose values are the `columns`."""
     columns: list[str]
@@ -273,8 +312,11 @@ class BlindCheck(TypedDict):
     questions: int
     """Those with every blind trial scored."""
     blind_accuracy: Estimate
+    blind: Metrics
+    titles: dict[str, str]
+    caveats: list[Caveat]
     answerable: list["BlindQuestion"]
-    """Right in every trial without video."""
+    """Right, or worth at least half, in every trial without video."""
     expected_by_chance: float | None
     """How many a model that guessed afresh each time would have. None if any question is open-ended."""
     sighted_label: str | None
@@ -308,6 +350,9 @@ class Disagreement(TypedDict):
     second: str
     first_correct: bool
     second_correct: bool
+    first_worth: float
+    """From 0 to 1."""
+    second_worth: float
     reply_at: int | None
     """Where the journal holds the reply."""
 
@@ -324,16 +369,16 @@ class Audit(TypedDict):
     compared: int
     """Replies with a verdict in both gradings, at least one of them from a judge."""
     agreement: Estimate
-    """On right or wrong: `correct` counts the agreements."""
+    """On a reply's worth: `correct` counts the agreements."""
     kappa: float | None
-    """Cohen's, on right or wrong. None if both gradings put every reply in the same one class."""
+    """Cohen's, on the same. None if both gradings put every reply in the same one class."""
     only_first: int
-    """Replies that only the first grading counts as right."""
+    """Replies that are worth more under the first grading."""
     only_second: int
     difference: Difference
-    """Accuracy under the first minus that under the second."""
+    """The headline under the first minus that under the second."""
     pass_marks: list[PassMarkScores]
-    """Accuracy on all results that both scored. Only the run's own mark if there are no 0-5 scores."""
+    """The headline on all results that both scored. Only the run's own mark if no judge gave scores."""
     disagreements: list[Disagreement]
-    """Those that differ on right or wrong, or on the letter."""
+    """Those that differ in their worth, or in the answer that was found."""
     notes: list[str]

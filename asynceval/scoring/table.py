@@ -1,11 +1,16 @@
 """Results as columns, so that any slice of them gets its score and intervals in a few array steps."""
 
+import re
 from collections.abc import Container, Hashable, Iterable, Sequence
+from copy import copy
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from asynceval.core.question import Question
 from asynceval.core.results import PassMark, Result
 from asynceval.scoring.clusters import cluster_numbers
 from asynceval.scoring.intervals import Tally, share_interval
@@ -14,7 +19,7 @@ from asynceval.scoring.shapes import Estimate, Interval
 Column = NDArray[Any]
 
 
-def settled_prefix(results: list[Result]) -> list[Result]:
+def settled_prefix(results: Sequence[Result]) -> Sequence[Result]:
     """The whole units before the first pending result. Later ones are those that happened to be quick."""
     end = next((index for index, result in enumerate(results) if result.outcome == "pending"), None)
     if end is None:
@@ -31,56 +36,102 @@ def numbered(values: Iterable[Hashable]) -> tuple[Column, list[Any]]:
     return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64), list(numbers)
 
 
-def tallies(totals: Column, clusters: Column, slices: Column, count: int) -> list[Tally]:
-    """For each of `count` slices, the tally of its rows' totals by cluster."""
+def natural(value: str) -> tuple[list[str], str]:
+    """Sorts "2" before "10"."""
+    return [
+        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", value.casefold())
+    ], value
+
+
+def slice_by(
+    questions: Sequence[Question], tag: str, first: Sequence[str] = ()
+) -> tuple[Column, Column, list[str]]:
+    """A row for each value of the tag that a question has, that value's number, and the values in order."""
+    cells = [question.tags.get(tag) if question.tags else None for question in questions]
+    rows = np.arange(len(cells))
+    if not set(map(type, cells)) <= {str, type(None)}:
+        several = [dict.fromkeys(question.tag_values(tag)) for question in questions]
+        rows = rows.repeat([len(own) for own in several])
+        cells = [value for own in several for value in own]
+    numbers, found = numbered(cells)
+    listed = {value: place for place, value in enumerate(first)}
+    values = sorted(filter(None, found), key=lambda value: (listed.get(value, len(listed)), natural(value)))
+    places = {value: place for place, value in enumerate(values)}
+    slices = np.array([places.get(value, -1) for value in found], np.int64)[numbers]
+    return rows[slices >= 0], slices[slices >= 0], values
+
+
+def tallies(values: Column, clusters: Column, slices: Column, count: int) -> list[Tally]:
+    """For each of `count` slices, the tally of its rows' values by cluster."""
     width = int(clusters.max(initial=0)) + 1
     cells, cell_of_row = np.unique(slices * width + clusters, return_inverse=True)
-    total, size = np.bincount(cell_of_row, totals), np.bincount(cell_of_row)
-    terms = (total, size, total * total, total * size, size * size)
+    total, size = np.bincount(cell_of_row, values), np.bincount(cell_of_row)
+    partial = np.bincount(cell_of_row, values * (1.0 - values))
+    terms = (total, size, total * total, total * size, size * size, partial)
     sums = [np.bincount(cells // width, term, count).tolist() for term in terms]
     return [Tally(*fields) for fields in zip(*sums, strict=True)]
+
+
+def tally(values: Column, clusters: Column) -> Tally:
+    return tallies(values, clusters, np.zeros(len(values), np.int64), 1)[0]
 
 
 class Table:
     """The scored ones among some results. `population_units` is the size of what they were drawn from."""
 
     def __init__(self, results: Sequence[Result], pass_mark: PassMark, population_units: int = 0) -> None:
-        self.results = [result for result in results if result.correct(pass_mark) is not None]
+        worth = np.array([result.worth(pass_mark) for result in results], float)
+        scored = ~np.isnan(worth)
+        self.results = list(compress(results, scored.tolist()))
         self.questions = [result.question for result in self.results]
-        self.right = self.right_at(pass_mark)
-        self.clusters = np.array(cluster_numbers(self.questions), np.int64)
+        self.worth: Column = worth[scored]
+        self.gaps = [results[row].question for row in np.flatnonzero(~scored).tolist()]
+        """The questions that were left out, and so break their groups."""
         self.units, names = numbered(question.unit for question in self.questions)
         # Failures leave gaps in a full run, but do not make it a subset.
-        subset = len(names) < population_units and (
-            len({result.question.unit for result in results}) < population_units
-        )
+        subset = len({*names, *(question.unit for question in self.gaps)}) < population_units
         self.sampled = len(names) / population_units if subset else None
 
-    def right_at(self, pass_mark: PassMark) -> Column:
-        return np.array([result.correct(pass_mark) for result in self.results], bool)
+    def at(self, pass_mark: PassMark, results: Sequence[Result] = ()) -> "Table":
+        """The same rows at another pass mark, or with the worth of other `results` for them."""
+        other = copy(self)
+        other.worth = np.array([result.worth(pass_mark) for result in results or self.results], float)
+        return other
+
+    def questions_at(self, rows: Column) -> list[Question]:
+        return list(map(self.questions.__getitem__, rows.tolist()))
+
+    @cached_property
+    def clusters(self) -> Column:
+        return np.array(cluster_numbers(self.questions), np.int64)
 
     @property
     def cluster_count(self) -> int:
         return len(np.unique(self.clusters))
 
+    @property
+    def is_binary(self) -> bool:
+        return bool(np.isin(self.worth, (0, 1)).all())
+
     def drop(self, ids: Container[str]) -> None:
         """The rest remain the same fraction of a population that has lost all such questions."""
         rows = [row for row, question in enumerate(self.questions) if question.id not in ids]
+        self.gaps += [question for question in self.questions if question.id in ids]
+        self.worth, self.clusters, self.units = self.worth[rows], self.clusters[rows], self.units[rows]
         self.results = [self.results[row] for row in rows]
         self.questions = [result.question for result in self.results]
-        self.right, self.clusters, self.units = self.right[rows], self.clusters[rows], self.units[rows]
 
-    def estimate(self, hits: Column, rows: Column | slice = slice(None)) -> Estimate:
-        """The share of true `hits`, of which there is one for each of `rows`."""
-        return self.estimates(hits, rows, np.zeros(len(hits), np.int64), 1)[0]
+    def estimate(self, values: Column, rows: Column | slice = slice(None)) -> Estimate:
+        """The mean of `values`, of which there is one for each of `rows`."""
+        return self.estimates(values, rows, np.zeros(len(values), np.int64), 1)[0]
 
-    def estimates(self, hits: Column, rows: Column | slice, slices: Column, count: int) -> list[Estimate]:
+    def estimates(self, values: Column, rows: Column | slice, slices: Column, count: int) -> list[Estimate]:
         """The same for each of `count` slices; `slices` says which one each of `rows` is in."""
-        by_cluster = tallies(hits, self.clusters[rows], slices, count)
-        by_unit = by_cluster if self.sampled is None else tallies(hits, self.units[rows], slices, count)
-        return list(map(self._estimate, by_cluster, by_unit))
+        by_cluster = tallies(values, self.clusters[rows], slices, count)
+        by_unit = by_cluster if self.sampled is None else tallies(values, self.units[rows], slices, count)
+        return list(map(self.estimate_from, by_cluster, by_unit))
 
-    def _estimate(self, by_cluster: Tally, by_unit: Tally) -> Estimate:
+    def estimate_from(self, by_cluster: Tally, by_unit: Tally) -> Estimate:
         if not by_cluster.size:
             return {"value": None, "low": None, "high": None, "full_benchmark": None, "correct": 0, "n": 0}
         low, high = share_interval(by_cluster)
@@ -93,6 +144,6 @@ class Table:
             "low": low,
             "high": high,
             "full_benchmark": full_benchmark,
-            "correct": round(by_cluster.total),
+            "correct": None if by_cluster.partial else round(by_cluster.total),
             "n": round(by_cluster.size),
         }

@@ -2,32 +2,35 @@ import random
 
 import pytest
 
-from asynceval.scoring.planning import PrecisionRule, detectable_difference, expected_margin
+from asynceval.core.results import PassMark
+from asynceval.scoring.planning import detectable_difference, expected_margin
+from asynceval.scoring.precision import PrecisionRule
 from asynceval.scoring.scorecard import score_run
-from tests.scoring.made_runs import grouped, make_run
+from tests.scoring.made_runs import PLAIN, grouped, make_run, marked
 
 
-def stop_at(rule, units):
-    return next((count for count, unit in enumerate(units, 1) if rule.add(*unit)), None)
+def stop_at(points, population, units):
+    rule = PrecisionRule(points, population, PLAIN, PassMark.parse(">3"), [])
+    return next((count for count, marks in enumerate(units, 1) if rule.add(marked(marks))), None)
 
 
 def test_it_never_stops_before_forty_scored_units():
-    assert stop_at(PrecisionRule(49, 1000), [(1, 1)] * 100) == 40
-    assert stop_at(PrecisionRule(49, 1000), [(0, 0)] * 10 + [(1, 1)] * 100) == 50
+    assert stop_at(49, 1000, ["+"] * 100) == 40
+    assert stop_at(49, 1000, ["f"] * 10 + ["+"] * 100) == 50
 
 
 def test_an_unbroken_streak_is_not_taken_for_certainty():
-    assert stop_at(PrecisionRule(2, 10**6), [(1, 1)] * 1000) == 189
+    assert stop_at(2, 10**6, ["+"] * 1000) == 189
 
 
 def test_a_run_that_needs_every_unit_just_finishes():
-    assert stop_at(PrecisionRule(0.01, 50), [(1, 1), (0, 1)] * 25) is None
+    assert stop_at(0.01, 50, ["+", "-"] * 25) is None
 
 
 def test_it_stops_at_the_first_unit_where_the_scorecard_is_that_precise():
     draw = random.Random(0)
     groups = ["".join(draw.choices("+-", [skill, 1 - skill], k=5)) for skill in [0.2, 0.9, 0.6] * 100]
-    count = stop_at(PrecisionRule(5, 300), [(marks.count("+"), 5) for marks in groups])
+    count = stop_at(5, 300, groups)
 
     def margin(units):
         accuracy = score_run(make_run(grouped(*groups[:units]), population=300))["metrics"]["accuracy"]

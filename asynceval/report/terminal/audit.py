@@ -6,6 +6,7 @@ from asynceval.core.text import counted
 from asynceval.report.terminal.parts import (
     MAX_ROWS,
     EstimateColumns,
+    count,
     difference_cells,
     excerpt,
     facts,
@@ -24,10 +25,9 @@ from asynceval.scoring.shapes import Audit
 def audit_view(audit: Audit) -> RenderableType:
     agreement, kappa = audit["agreement"], audit["kappa"]
     points, interval = difference_cells(audit["difference"])
-    agreed = (
-        f"{percent(agreement['value'])} ({agreement['correct']:,}/{agreement['n']:,}) on right or wrong, "
-        f"at pass mark {audit['pass_mark']}"
-    )
+    mark = audit["pass_mark"]
+    basis = "the exact score" if mark == "mean" else f"right or wrong, at pass mark {mark}"
+    agreed = f"{percent(agreement['value'])} ({count(agreement)}) on {basis}"
     difference = f"{points} points (95% interval {interval}; p {p_value(audit['difference']['p_value'])})"
     return view(
         heading(
@@ -45,7 +45,7 @@ def audit_view(audit: Audit) -> RenderableType:
                     "undefined: the verdicts do not vary" if kappa is None else f"{kappa:z.2f}",
                 ),
                 (
-                    "Right for one",
+                    "Higher for one" if mark == "mean" else "Right for one",
                     f"{audit['only_first']:,} only in the first, {audit['only_second']:,} only in the second",
                 ),
                 ("First - second", difference),
@@ -76,8 +76,8 @@ def _disagreements(audit: Audit) -> RenderableType:
             excerpt(each["id"]) + (f" (try {each['trial'] + 1})" if each["trial"] else ""),
             excerpt(each["text"], 70),
             excerpt(each["answer"], 50),
-            _verdict(each["first"], each["first_correct"]),
-            _verdict(each["second"], each["second_correct"]),
+            _verdict(each["first"], each["first_worth"]),
+            _verdict(each["second"], each["second_worth"]),
         ]
         for each in disagreements[:MAX_ROWS]
     )
@@ -85,5 +85,7 @@ def _disagreements(audit: Audit) -> RenderableType:
     return with_rest(table(headers, rows, left=3), len(disagreements))
 
 
-def _verdict(verdict: str, correct: bool) -> str:
-    return verdict if verdict == "no choice" else f"{verdict} {'right' if correct else 'wrong'}"
+def _verdict(verdict: str, worth: float) -> str:
+    if verdict == "no choice":
+        return verdict
+    return f"{excerpt(verdict, 20)} " + {0.0: "wrong", 1.0: "right"}.get(worth, f"({percent(100 * worth)})")

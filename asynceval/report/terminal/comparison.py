@@ -10,6 +10,7 @@ from asynceval.report.terminal.parts import (
     MISSING,
     Cell,
     EstimateColumns,
+    caveats_by_run,
     difference_cells,
     excerpt,
     heading,
@@ -31,7 +32,8 @@ def comparison_view(comparison: Comparison) -> RenderableType:
     return view(
         heading(f"{comparison['title']}: {counted(len(runs), 'run')}", shared, simulated=False),
         _runs(runs, keys),
-        _scores(runs, keys),
+        _scores(comparison, keys),
+        caveats_by_run((keys[run["label"]], run["caveats"]) for run in runs),
         _pairs(comparison, keys),
         _settings(comparison, keys),
         remarks(comparison["notes"]),
@@ -57,35 +59,38 @@ def _runs(runs: list[RankedRun], keys: dict[str, str]) -> RenderableType:
     return table(["Run", "Model", "Median\nlatency", "Per 1,000\nquestions", "Not\nshared"], rows, left=2)
 
 
-def _scores(runs: list[RankedRun], keys: dict[str, str]) -> RenderableType:
-    columns = EstimateColumns(run["metrics"]["accuracy"] for run in runs)
+def _scores(comparison: Comparison, keys: dict[str, str]) -> RenderableType:
+    runs, headline, titles = comparison["runs"], comparison["headline"], comparison["titles"]
+    columns = EstimateColumns(run["metrics"][key] for run in runs for key in titles)
     ranking = (
         [
             text(keys[run["label"]], "bold"),
             ", ".join(keys[label] for label in run["tied_with"]) or "none",
             str(run["rank"]),
-            *columns.cells(run["metrics"]["accuracy"]),
+            *columns.cells(run["metrics"][headline]),
         ]
         for run in runs
     )
-    robustness = [
-        [text(keys[run["label"]], "bold"), *columns.cells(run["metrics"]["robustness"])]
-        for run in runs
-        if "robustness" in run["metrics"]
-    ]
-    tables = view(
-        table(["Accuracy", "Tied with", "Rank", *columns.headers], ranking, left=2),
-        table(["Robustness", *columns.headers], robustness) if robustness else None,
+    others = (
+        table(
+            [title, *columns.headers],
+            ([text(keys[run["label"]], "bold"), *columns.cells(run["metrics"][key])] for run in runs),
+        )
+        for key, title in titles.items()
+        if key != headline
     )
+    tables = view(table([titles[headline], "Tied with", "Rank", *columns.headers], ranking, left=2), *others)
     return Group(tables, columns.legend())
 
 
 def _pairs(comparison: Comparison, keys: dict[str, str]) -> RenderableType | None:
     if not comparison["pairs"]:
         return None
+    uneven = len({pair["difference"]["n"] for pair in comparison["pairs"]}) > 1
     rows: Iterator[list[Cell]] = (
         [
             f"{keys[pair['first']]} - {keys[pair['second']]}",
+            *([f"{pair['difference']['n']:,}"] if uneven else []),
             *difference_cells(pair["difference"]),
             f"{pair['only_first']:,}/{pair['only_second']:,}",
             p_value(pair["difference"]["p_value"]),
@@ -95,10 +100,20 @@ def _pairs(comparison: Comparison, keys: dict[str, str]) -> RenderableType | Non
         for pair in comparison["pairs"]
     )
     legend = (
-        f"Paired by question, in {counted(comparison['clusters'], 'cluster')} of shared videos. "
-        "Holm p is corrected for the number of pairs, and two runs differ where it is under 0.05."
+        f"Paired by question, in {'at least ' * uneven}{counted(comparison['clusters'], 'cluster')} of "
+        "shared videos. Holm p is corrected for the number of pairs, and two runs differ where it is "
+        "under 0.05."
     )
-    headers = ["Pair", "Points", "95% interval", "Won/lost", "p", "Holm p", "Verdict"]
+    headers = [
+        "Pair",
+        *(["Shared"] if uneven else []),
+        "Points",
+        "95% interval",
+        "Won/lost",
+        "p",
+        "Holm p",
+        "Verdict",
+    ]
     return Group(table(headers, rows), text(legend, "dim"))
 
 

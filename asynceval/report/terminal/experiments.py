@@ -10,6 +10,8 @@ from asynceval.report.terminal.parts import (
     MISSING,
     Cell,
     EstimateColumns,
+    caveats,
+    caveats_by_run,
     difference_cells,
     estimates_table,
     excerpt,
@@ -25,7 +27,7 @@ from asynceval.report.terminal.parts import (
     view,
     with_rest,
 )
-from asynceval.report.terminal.scorecard import named_metrics, what_is_missing
+from asynceval.report.terminal.scorecard import other_warnings, what_is_missing
 from asynceval.scoring.shapes import AblationCell, AblationRow, AblationTable, BlindCheck, Scorecard
 
 
@@ -33,6 +35,8 @@ def ablation_view(ablations: AblationTable) -> RenderableType:
     rows = ablations["rows"]
     names = _conditions(rows)
     detail = f"{counted(ablations['questions'], 'question')} that every run scored"
+    if (title := ablations["titles"][ablations["headline"]]) != "Accuracy":
+        detail = f"{title} on {detail}"
     if ablations["chance"] is not None:
         detail += f"; guessing would score {percent(ablations['chance'])}"
     drops = [
@@ -46,6 +50,7 @@ def ablation_view(ablations: AblationTable) -> RenderableType:
             f"{ablations['title']}: ablations of {rows[0]['label']}", detail, simulated=ablations["simulated"]
         ),
         estimates_table("Condition", scores),
+        caveats_by_run((name, row["caveats"]) for name, row in zip(names, rows, strict=True)),
         table(["Drop from baseline", "Points", "95% interval", "p"], drops) if drops else None,
         _drops_by_value(ablations, names),
         remarks(ablations["notes"]),
@@ -86,20 +91,20 @@ def sweep_view(cards: Sequence[Scorecard]) -> RenderableType:
         str(card["settings"].get("frames") or MISSING) if len(models) == 1 else card["label"]
         for card in ordered
     ]
-    columns = EstimateColumns(card["metrics"]["accuracy"] for card in ordered)
+    columns = EstimateColumns(card["metrics"][card["headline"]] for card in ordered)
     others = [card["other_reading"] for card in ordered]
     other_marks = ", ".join(dict.fromkeys(other["pass_mark"] for other in others if other))
     headers = ["Frames" if len(models) == 1 else "Run", *columns.headers]
     headers += [*([f"Pass\n{other_marks}"] if other_marks else []), "Per 1,000\nquestions"]
     rows, warnings = [], []
     for name, card, other in zip(names, ordered, others, strict=True):
-        row = [name, *columns.cells(card["metrics"]["accuracy"])]
+        row = [name, *columns.cells(card["metrics"][card["headline"]])]
         if other_marks:
-            row.append(percent(other["metrics"]["accuracy"]["value"] if other else None))
+            row.append(percent(other["metrics"][card["headline"]]["value"] if other else None))
         rows.append([*row, price(card["spend"]["per_1000_questions"])])
         if not card["complete"]:
             warnings.append(f"{card['label']} is INCOMPLETE: {what_is_missing(card)}")
-        warnings += card["warnings"]
+        warnings += other_warnings(card)
     simulated = any(card["simulated"] for card in ordered)
     spent = (
         None if any(card["spend"]["unpriced"] for card in cards) else sum(card["cost_usd"] for card in cards)
@@ -107,6 +112,7 @@ def sweep_view(cards: Sequence[Scorecard]) -> RenderableType:
     return view(
         heading(f"{ordered[0]['title']}: frame sweep of {', '.join(models)}", simulated=simulated),
         Group(table(headers, rows), columns.legend()),
+        caveats_by_run((card["label"], card["caveats"]) for card in ordered),
         facts([("Cost in all", price(spent))]),
         remarks(dict.fromkeys(note for card in ordered for note in card["notes"]), dict.fromkeys(warnings)),
     )
@@ -123,13 +129,14 @@ def blind_view(check: BlindCheck) -> RenderableType:
         found.append(("By chance", f"{check['expected_by_chance']:.1f} would be, from guessing"))
     if check["sighted_label"]:
         found.append(("With video", check["sighted_label"]))
-    scores = [("Accuracy without video", check["blind_accuracy"])]
+    headline, title = next(iter(check["titles"].items()))
+    scores = [(f"{title} without video", check["blind"][headline])]
     for metrics, condition in (
         (check["sighted"], "with video"),
         (check["sighted_without"], "less the answerable"),
     ):
         if metrics:
-            scores += [(f"{name} {condition}", metric) for name, metric in named_metrics(metrics).items()]
+            scores += [(f"{name} {condition}", metrics[key]) for key, name in check["titles"].items()]
     rows = (
         [excerpt(each["id"]), excerpt(each["text"]), excerpt(each["answer"], 60)]
         for each in answerable[:MAX_ROWS]
@@ -138,6 +145,7 @@ def blind_view(check: BlindCheck) -> RenderableType:
         heading(f"{check['title']}: blind check of {check['label']}", simulated=check["simulated"]),
         facts(found),
         estimates_table("", scores),
+        caveats(check["caveats"]),
         with_rest(table(["Id", "Question", "Answer"], rows, left=3), len(answerable)) if answerable else None,
         remarks(check["notes"]),
     )

@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from asynceval.core.text import dollars, printable
-from asynceval.scoring.shapes import Difference, Estimate
+from asynceval.scoring.shapes import Caveat, Difference, Estimate
 
 Cell = str | Text
 MISSING = "n/a"
@@ -77,6 +77,21 @@ def remarks(
     )
 
 
+def caveats(found: Iterable[Caveat]) -> Table | None:
+    return facts((text("Caveat", "bold red"), caveat["message"]) for caveat in found)
+
+
+def caveats_by_run(runs: Iterable[tuple[str, Iterable[Caveat]]]) -> Table | None:
+    return caveats(
+        {**caveat, "message": f"{name}: {caveat['message']}"} for name, found in runs for caveat in found
+    )
+
+
+def count(estimate: Estimate) -> str:
+    right = "" if estimate["correct"] is None else f"{estimate['correct']:,}/"
+    return f"{right}{estimate['n']:,}"
+
+
 def with_rest(shown: RenderableType, total: int) -> RenderableType:
     """`shown` holds the first MAX_ROWS of `total` rows."""
     if total <= MAX_ROWS:
@@ -113,13 +128,15 @@ class EstimateColumns:
     """Score, count and intervals. The full-benchmark column appears only where some estimate has one."""
 
     def __init__(self, estimates: Iterable[Estimate]) -> None:
+        estimates = list(estimates)
         self.subset = any(estimate["full_benchmark"] for estimate in estimates)
-        self.headers = ["Score", "Right", NEW_VIDEOS, *([FULL_BENCHMARK] if self.subset else [])]
+        counted = "Count" if any(estimate["correct"] is None for estimate in estimates) else "Right"
+        self.headers = ["Score", counted, NEW_VIDEOS, *([FULL_BENCHMARK] if self.subset else [])]
 
     def cells(self, estimate: Estimate) -> list[Cell]:
         cells: list[Cell] = [
             text(percent(estimate["value"]), "bold"),
-            f"{estimate['correct']:,}/{estimate['n']:,}",
+            count(estimate),
             _interval(estimate["low"], estimate["high"]),
         ]
         if self.subset:

@@ -4,12 +4,16 @@ from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
 
+from asynceval.core.layout import ACCURACY, published_figure
 from asynceval.core.results import PassMark
 from asynceval.core.text import counted, dollars
 from asynceval.report.terminal.parts import (
     MAX_ROWS,
     Cell,
     EstimateColumns,
+    caveats,
+    count,
+    excerpt,
     facts,
     heading,
     percent,
@@ -19,7 +23,7 @@ from asynceval.report.terminal.parts import (
     view,
     with_rest,
 )
-from asynceval.scoring.shapes import Estimate, Metrics, Scorecard
+from asynceval.scoring.shapes import Scorecard
 
 _EXTRACTION = {"auto": "rules first, then the judge", "rules": "rules alone", "judge": "the judge alone"}
 
@@ -28,12 +32,20 @@ def scorecard_view(card: Scorecard) -> RenderableType:
     return view(
         heading(f"{card['title']}: {card['label']}", _sample(card), simulated=card["simulated"]),
         None if card["complete"] else text(f"INCOMPLETE: {what_is_missing(card)}", "bold yellow"),
-        _headline(card),
+        _headline(card) if card["counts"]["scored"] or "unscored" not in card["counts"] else None,
+        caveats(card["caveats"]),
         _breakdowns(card),
         _distractors(card),
+        facts(_failures(card), "yellow"),
         facts(_facts(card)),
-        remarks(card["notes"], card["warnings"], card["deviations"]),
+        remarks(card["notes"], other_warnings(card), card["deviations"]),
     )
+
+
+def other_warnings(card: Scorecard) -> list[str]:
+    """Those that are not shown as caveats."""
+    shown = {caveat["message"] for caveat in card["caveats"]}
+    return [warning for warning in card["warnings"] if warning not in shown]
 
 
 def what_is_missing(card: Scorecard) -> str:
@@ -42,16 +54,16 @@ def what_is_missing(card: Scorecard) -> str:
     listed = ", ".join(f"{number:,} {kind}" for kind, number in missing.items() if number)
     sentence = f"of {counts['selected']:,} selected, {listed or 'none scored'}."
     if possible := card["possible"]:
+        title = card["titles"].get(ACCURACY, _main_title(card))
         sentence += (
-            f" Accuracy on all of them can still be anywhere from {percent(possible['lowest'])}"
+            f" {title} on all of them can still be anywhere from {percent(possible['lowest'])}"
             f" to {percent(possible['highest'])}."
         )
     return sentence
 
 
-def named_metrics(metrics: Metrics) -> dict[str, Estimate]:
-    robustness = {"Robustness": metrics["robustness"]} if "robustness" in metrics else {}
-    return {"Accuracy": metrics["accuracy"], **robustness}
+def _main_title(card: Scorecard) -> str:
+    return card["titles"][card["headline"]]
 
 
 def _sample(card: Scorecard) -> str:
@@ -66,24 +78,32 @@ def _sample(card: Scorecard) -> str:
 
 
 def _headline(card: Scorecard) -> RenderableType:
-    metrics = named_metrics(card["metrics"])
-    columns = EstimateColumns(metrics.values())
+    titles, grading = card["titles"], card["grading"]
+    columns = EstimateColumns(card["metrics"][key] for key in titles)
     headers = ["", *columns.headers]
     rows: list[list[Cell]] = [
-        [text(name, "bold"), *columns.cells(metric)] for name, metric in metrics.items()
+        [text(title, "bold"), *columns.cells(card["metrics"][key])] for key, title in titles.items()
     ]
-    legend: list[RenderableType] = [columns.legend()]
+    legend = []
     if other := card["other_reading"]:
         headers.append(f"Pass mark {other['pass_mark']}")
-        for row, metric in zip(rows, named_metrics(other["metrics"]).values(), strict=True):
-            row.append(percent(metric["value"]))
-        used, instead = _in_words(card["grading"]["pass_mark"]), _in_words(other["pass_mark"])
-        legend.append(text(f"Right means a judge's score {used}; in the last column, {instead}.", "dim"))
-    return Group(table(headers, rows), *legend)
+        for row, key in zip(rows, titles, strict=True):
+            row.append(percent(other["metrics"][key]["value"]))
+        used, instead = (
+            _in_words(mark, grading["scale"]) for mark in (grading["pass_mark"], other["pass_mark"])
+        )
+        legend.append(f"Right means a judge's score {used}; in the last column, {instead}.")
+    if card["first_order"]:
+        rows.append(["In the first order", *columns.cells(card["first_order"])])
+        legend.append("The options were rotated: a question is right only if it is right in every order.")
+    if card["judge_mean"] is not None:
+        low, high = grading["scale"]
+        legend.append(f"On the judge's scale of {low:g} to {high:g}, the mean is {card['judge_mean']:.2f}.")
+    return Group(table(headers, rows), columns.legend(), *(text(line, "dim") for line in legend))
 
 
-def _in_words(pass_mark: str) -> str:
-    mark = PassMark.parse(pass_mark)
+def _in_words(pass_mark: str, scale: list[float]) -> str:
+    mark = PassMark.parse(pass_mark, scale)
     return f"of {mark.score:g} or more" if mark.inclusive else f"above {mark.score:g}"
 
 
@@ -99,7 +119,8 @@ def _breakdowns(card: Scorecard) -> RenderableType | None:
         rows += [[row["name"], *columns.cells(row)] for row in breakdown["rows"][:MAX_ROWS]]
         if (rest := len(breakdown["rows"]) - MAX_ROWS) > 0:
             rows.append([text(f"... and {rest:,} more in --json", "dim")])
-    return table(["Accuracy by", *columns.headers], rows[1:])
+    title = _main_title(card) if card["headline"] == ACCURACY else "Score"
+    return table([f"{title} by", *columns.headers], rows[1:])
 
 
 def _distractors(card: Scorecard) -> RenderableType | None:
@@ -119,13 +140,20 @@ def _distractors(card: Scorecard) -> RenderableType | None:
     return with_rest(table(headers, rows), len(card["distractors"]))
 
 
+def _failures(card: Scorecard) -> Iterator[tuple[str, str]]:
+    for each in card["failures"]:
+        name = f"{each['count']:,} {each['outcome']}"
+        yield name, f"{each['cause'].replace('_', ' ')}: {excerpt(each['message'], 200)}".rstrip(": ")
+        yield "", each["fix"] or "The same command asks again."
+
+
 def _facts(card: Scorecard) -> Iterator[tuple[str, str]]:
     if card["unusable"]:
         kinds = ", ".join(f"{number:,} {kind.replace('_', ' ')}" for kind, number in card["unusable"].items())
         usable = card["usable_accuracy"]
         without = ""
         if usable and usable["n"]:
-            without = f" Without them: {percent(usable['value'])} ({usable['correct']:,}/{usable['n']:,})."
+            without = f" Without them: {percent(usable['value'])} ({count(usable)})."
         yield "No answer", f"{kinds}; counted wrong.{without}"
     yield "Grading", _grading(card)
     yield "Cost", _cost(card)
@@ -139,8 +167,8 @@ def _facts(card: Scorecard) -> Iterator[tuple[str, str]]:
         yield "Requests", f"{spend['requests']:,} sent, {spend['rate_limited']:,} rate-limited{timing}"
     if len(card["served_by"]) > 1:
         yield "Served by", ", ".join(f"{name} ({number:,})" for name, number in card["served_by"].items())
-    if card["published"]:
-        figures = ", ".join(f"{each['name']} {percent(each['accuracy'])}" for each in card["published"])
+    published = {each["name"]: published_figure(each, card["headline"]) for each in card["published"]}
+    if figures := ", ".join(f"{name} {percent(value)}" for name, value in published.items() if value):
         yield (
             "Published",
             figures + (f"; from {card['published_source']}" if card["published_source"] else ""),
@@ -156,7 +184,7 @@ def _grading(card: Scorecard) -> str:
     if grading["judge"]:
         graders.append(f"{grading['by_judge']:,} by {grading['judge']}")
     extraction = grading["extraction"] if grading["judge"] else "rules"
-    return f"{', '.join(graders)}; letters read by {_EXTRACTION[extraction]}"
+    return f"{', '.join(graders)}; answers read by {_EXTRACTION[extraction]}"
 
 
 def _cost(card: Scorecard) -> str:
