@@ -1,4 +1,4 @@
-"""Video for the simulator: writing the demo's files, and reading the clips that requests carry."""
+"""Writing generated videos, and reading the clips that requests to the simulator carry."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,14 +17,25 @@ from asynceval.media.container import video_stream
 Pixels = NDArray[np.uint8]
 """Height by width by RGB."""
 
+Sound = NDArray[np.float32]
+"""One channel, at SOUND_RATE samples a second."""
+SOUND_RATE = 16_000
+
 _TIME_SLACK = 1e-3
 
 
-def write_video(path: Path, frames: Iterable[Pixels], *, width: int, height: int, fps: int) -> None:
+def write_video(
+    path: Path, frames: Iterable[Pixels], *, width: int, height: int, fps: int, sound: Sound | None = None
+) -> None:
     """H.264 in MP4. One thread, so that the same frames give the same bytes."""
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=fps, options={"preset": "ultrafast", "crf": "20"})
         stream.width, stream.height, stream.pix_fmt, stream.thread_count = width, height, "yuv420p", 1
+        if sound is not None:
+            track = container.add_stream("aac", rate=SOUND_RATE, layout="mono")
+            samples = av.AudioFrame.from_ndarray(sound[None], format="fltp", layout="mono")
+            samples.sample_rate, samples.pts = SOUND_RATE, 0
+            container.mux([*track.encode(samples), *track.encode()])
         # One scaler for all frames: making it costs more than using it.
         scaler = av.video.reformatter.VideoReformatter()
         for pixels in frames:
@@ -58,6 +69,13 @@ def clip_frames(data: bytes, times: Sequence[float]) -> Iterator[Pixels]:
             while upcoming is not None and (upcoming.time or 0) - origin <= time + _TIME_SLACK:
                 shown, upcoming = upcoming, next(frames, None)
             yield np.asarray(shown.to_ndarray(format="rgb24"), np.uint8)
+
+
+def clip_loudness(data: bytes) -> list[float]:
+    """The peak, from 0 to 1, of each successive block of sound. Empty without a sound track."""
+    with _opened(data) as container:
+        blocks = container.decode(audio=0) if container.streams.audio else ()
+        return [float(np.abs(block.to_ndarray()).max()) for block in blocks]
 
 
 @contextmanager
