@@ -19,6 +19,14 @@ class FrameRule:
     quality: int = 85
 
 
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """A host looks at one frame every `1 / fps` seconds, unless that gives fewer than `least_frames`."""
+
+    fps: float
+    least_frames: int = 1
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class VideoRule:
     """How to cut one clip for a model that takes video."""
@@ -26,9 +34,11 @@ class VideoRule:
     max_side: int | None = None
     audio: bool = False
     fps: float | None = None
-    """The rate at which the provider is asked to sample. The clip itself keeps every frame."""
+    """The rate at which the provider is asked to sample."""
     as_is: bool = False
     """Send the source's own file where it is a plain H.264 MP4 with nothing to cut, shrink or silence."""
+    sampling: Sampling | None = None
+    """Set by the engine, from the provider. A clip that has to be encoded then keeps only those frames."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

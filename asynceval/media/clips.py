@@ -1,72 +1,129 @@
-"""Cuts a window out as an MP4 that starts and ends exactly where the window does."""
+"""Cuts windows out of a source, each as an MP4 that starts and ends exactly where its window does."""
 
 import heapq
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from fractions import Fraction
-from itertools import chain, pairwise
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import av
 from av.container import InputContainer, OutputContainer
 from av.video.frame import VideoFrame
-from av.video.reformatter import ColorRange
 
-from asynceval.media.container import is_mp4, open_container, video_stream
+from asynceval.core.errors import VideoError
+from asynceval.media.closing import stop_if_closing
+from asynceval.media.container import is_mp4, read_container, video_stream
 from asynceval.media.footage import Film, Footage, first_frame, with_footage
-from asynceval.media.instants import clamp, shown_during
-from asynceval.media.jobs import ClipJob, Output, Table
+from asynceval.media.instants import Window, clamp, clip_frames
+from asynceval.media.jobs import ClipsJob, Output, Outputs, Spread, Table
 from asynceval.media.limits import check_clip_length
+from asynceval.media.segments import Piece, Reel
 from asynceval.media.shapes import clip_size
-from asynceval.media.soundtrack import encode_sound
-from asynceval.media.sources import read_blocks
+from asynceval.media.soundtrack import Packets, add_sound
 
-Packets = Iterator["av.Packet[Any]"]
 TICK = Fraction(1, 90_000)
-# One thread, so that a clip has the same bytes on any machine and a provider's prompt cache can match it.
-X264 = {"preset": "veryfast", "crf": "20", "threads": "1", "bf": "0"}
-_BT601 = 6
+Pictures = Callable[[OutputContainer], Packets]
+"""Adds a video track to a clip, and returns its packets."""
 
 
-def write_clip(job: ClipJob, output: Output, threads: int) -> Table:
-    return with_footage(job.source, lambda footage: _write(job, footage, output), threads)
+def write_clips(job: ClipsJob, outputs: Outputs, spread: Spread) -> Table:
+    """In the table, `clips` has each window's facts, or the reason why it has no clip."""
+
+    def cut(footage: Footage) -> Table:
+        with tempfile.SpooledTemporaryFile(2**24) as scratch:
+            cutter = _Cutter(job, footage, Reel(footage, job.rule.max_side, scratch))
+            return {"clips": cutter.cut(outputs, spread), "warnings": footage.warnings}
+
+    return with_footage(job.source, cut)
 
 
-def _write(job: ClipJob, footage: Footage, output: Output) -> Table:
-    start, end = clamp(job.window, footage.duration)
-    check_clip_length(end - start)
-    numbers = shown_during(footage.times, start, end)
-    sample = _sample(job, footage)
-    width, height = clip_size(*footage.canvas.size(sample), job.max_side)
-    output.seek(0)
-    whole = start == 0 and end == footage.duration and (width, height) == (sample.width, sample.height)
-    plain = footage if whole and isinstance(footage, Film) and _plays_anywhere(footage, sample) else None
-    facts = {"width": width, "height": height, "duration": end - start}
-    if plain and job.as_is and _goes_as_it_is(plain.container, job.audio):
-        for block in read_blocks(job.source):
-            output.write(block)
-        facts["audio"] = bool(plain.container.streams.audio)
-        return {"facts": facts, "size": output.tell(), "warnings": footage.warnings}
-    with ExitStack() as stack:
-        clip = stack.enter_context(av.open(output, "w", "mp4", container_options={"fflags": "+bitexact"}))
-        if plain:
-            tracks = [_copy(plain, clip)]
+class _Cutter:
+    def __init__(self, job: ClipsJob, footage: Footage, reel: Reel) -> None:
+        self._windows, self._rule, self._footage, self._reel = job.windows, job.rule, footage, reel
+        sample = _sample(footage)
+        self._size = clip_size(*footage.canvas.size(sample), job.rule.max_side)
+        self._film = footage if isinstance(footage, Film) else None
+        unscaled = self._size == (sample.width, sample.height)
+        self._plain = self._film if self._film and unscaled and _plays_anywhere(self._film, sample) else None
+        self._pieces: list[Piece] = []
+
+    def cut(self, outputs: Outputs, spread: Spread) -> list[dict[str, Any] | str]:
+        plans = [self._plan(window) for window in self._windows]
+        self._reel.encode(self._pieces, spread)
+        clips: list[dict[str, Any] | str] = []
+        for number, plan in enumerate(plans):
+            if isinstance(plan, str):
+                clips.append(plan)
+                continue
+            length, write = plan
+            with outputs(number) as output:
+                audio = write(output)
+            width, height = self._size
+            clips.append({"width": width, "height": height, "duration": length, "audio": audio})
+        return clips
+
+    def _plan(self, window: Window) -> tuple[float, Callable[[Output], bool]] | str:
+        """The clip's length, and what writes it and says whether it has sound."""
+        try:
+            start, end = clamp(window, self._footage.duration)
+            check_clip_length(end - start)
+        except VideoError as error:
+            return str(error)
+        if self._plain and (start, end) == (0, self._footage.duration):
+            if self._rule.as_is and _goes_as_it_is(self._plain.container, self._rule.audio):
+                return end, partial(_copy_file, self._plain)
+            pictures = partial(_copy_pictures, self._plain)
         else:
-            tracks = [_encode(footage, numbers, (start, end), job.max_side, (width, height), clip)]
-        if job.audio and isinstance(footage, Film):
-            source = stack.enter_context(open_container(job.source))
-            if sound := encode_sound(source, footage.origin + start, end - start, clip):
-                tracks.append(sound)
-        for packet in heapq.merge(*tracks, key=lambda packet: (packet.dts or 0) * packet.time_base):
-            clip.mux(packet)
-    facts["audio"] = len(tracks) > 1
-    return {"facts": facts, "size": output.tell(), "warnings": footage.warnings}
+            numbers, times, sampled_fps = clip_frames(self._footage.times, start, end, self._rule.sampling)
+            pieces = self._reel.divide(numbers, sampled_fps)
+            self._pieces += pieces
+            pictures = partial(self._encoded_pictures, pieces, [*times, end - start])
+        return end - start, partial(self._mux, pictures, start, end)
+
+    def _mux(self, pictures: Pictures, start: float, end: float, output: Output) -> bool:
+        with ExitStack() as stack:
+            clip = stack.enter_context(av.open(output, "w", "mp4", container_options={"fflags": "+bitexact"}))
+            tracks = [pictures(clip)]
+            if self._rule.audio and self._film:
+                source = stack.enter_context(read_container(self._film.file))
+                if sound := add_sound(source, self._film.origin + start, end - start, clip):
+                    tracks.append(sound)
+            for packet in heapq.merge(
+                *tracks, key=lambda packet: (packet.dts or 0) * float(packet.time_base)
+            ):
+                stop_if_closing()
+                clip.mux_one(packet)
+        return len(tracks) > 1
+
+    def _encoded_pictures(
+        self, pieces: list[Piece], edges: Sequence[float], clip: OutputContainer
+    ) -> Packets:
+        track = clip.add_mux_stream("h264", width=self._size[0], height=self._size[1])
+        track.time_base = TICK
+        ticks = [0]
+        for edge in edges[1:]:
+            ticks.append(max(round(edge * TICK.denominator), ticks[-1] + 1))
+
+        def packets() -> Packets:
+            for (data, is_key), (tick, following) in zip(
+                self._reel.play(pieces), pairwise(ticks), strict=True
+            ):
+                packet = av.Packet(data)
+                packet.stream, packet.time_base, packet.is_keyframe = track, TICK, is_key
+                packet.pts = packet.dts = tick
+                packet.duration = following - tick  # The last one's decides where the clip ends.
+                yield packet
+
+        return packets()
 
 
-def _sample(job: ClipJob, footage: Footage) -> VideoFrame:
+def _sample(footage: Footage) -> VideoFrame:
     if not isinstance(footage, Film):
         return next(footage.frames([0]))[1]
-    with open_container(job.source) as container:
+    with read_container(footage.file) as container:
         return first_frame(container, video_stream(container))
 
 
@@ -95,7 +152,14 @@ def _goes_as_it_is(container: InputContainer, with_sound: bool) -> bool:
     )
 
 
-def _copy(film: Film, clip: OutputContainer) -> Packets:
+def _copy_file(film: Film, output: Output) -> bool:
+    for block in iter(partial(film.file.rewound().read, 2**20), b""):
+        stop_if_closing()
+        output.write(block)
+    return bool(film.container.streams.audio)
+
+
+def _copy_pictures(film: Film, clip: OutputContainer) -> Packets:
     track = clip.add_stream_from_template(film.stream)
 
     def packets() -> Packets:
@@ -106,37 +170,3 @@ def _copy(film: Film, clip: OutputContainer) -> Packets:
                 yield packet
 
     return packets()
-
-
-def _encode(
-    footage: Footage,
-    numbers: range,
-    window: tuple[float, float],
-    max_side: int | None,
-    size: tuple[int, int],
-    clip: OutputContainer,
-) -> Packets:
-    start, end = window
-    rate = Fraction(len(footage.times) / footage.duration).limit_denominator(1001) or Fraction(1)
-    track = clip.add_stream("libx264", rate, X264)
-    track.width, track.height = size
-    track.pix_fmt, track.colorspace, track.color_range = "yuv420p", _BT601, ColorRange.MPEG
-    track.time_base = track.codec_context.time_base = TICK
-    ticks = [0]
-    for time in chain((footage.times[number] for number in numbers[1:]), [end]):
-        ticks.append(max(round((time - start) / TICK), ticks[-1] + 1))
-    durations = {tick: following - tick for tick, following in pairwise(ticks)}
-
-    def encoded() -> Packets:
-        for number, frame in footage.frames(numbers):
-            picture = footage.canvas.for_clip(frame, max_side)
-            picture.pts, picture.time_base = ticks[number - numbers[0]], TICK
-            yield from track.encode(picture)
-        yield from track.encode(None)
-
-    def timed() -> Packets:
-        for packet in encoded():
-            packet.duration = durations[packet.pts or 0]  # The last one's decides where the clip ends.
-            yield packet
-
-    return timed()

@@ -3,11 +3,13 @@
 import io
 import logging
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 from asynceval.core.errors import Halted, RunStopped, UsageError, VideoError
 from asynceval.media.closing import stop_if_closing
-from asynceval.media.jobs import Job, Output, Table
+from asynceval.media.jobs import Job, Output, Outputs, Table
 
 RETRIES = 3
 CONNECT_SECONDS = 10
@@ -39,7 +41,7 @@ class Cluster:
         )
         return max(int(ray.cluster_resources().get("CPU", 0)), 1)
 
-    def run(self, job: Job, output: Output) -> Table:
+    def run(self, job: Job, outputs: Outputs) -> Table:
         """Blocks. Ray itself runs the job again elsewhere if its worker or node dies."""
         import ray
 
@@ -47,7 +49,7 @@ class Cluster:
             promise = self._remote.remote(job)
             while not ray.wait([promise], timeout=0.2)[0]:
                 stop_if_closing()
-            table, payload = ray.get(promise)
+            table, payloads = ray.get(promise)
         except Halted:
             ray.cancel(promise)
             raise
@@ -62,7 +64,9 @@ class Cluster:
             raise VideoError(f"its Ray worker died {RETRIES + 1} times in a row") from None
         except (ray.exceptions.RayError, ConnectionError) as error:
             raise RunStopped(f"The Ray cluster at {self._address} failed ({error}). Run again.") from None
-        output.write(payload)
+        for number, payload in payloads.items():
+            with outputs(number) as output:
+                output.write(payload)
         return table
 
     def disconnect(self) -> None:
@@ -81,8 +85,14 @@ class Cluster:
         socket.create_connection((parts.hostname, parts.port), CONNECT_SECONDS).close()
 
 
-def _run_remotely(job: Job) -> tuple[Table, bytes]:
+def _run_remotely(job: Job) -> tuple[Table, dict[int, bytes]]:
     from asynceval.media.work import run_job
 
-    output = io.BytesIO()
-    return run_job(job, output, 1), output.getvalue()
+    payloads: dict[int, bytes] = {}
+
+    @contextmanager
+    def outputs(number: int) -> Iterator[Output]:
+        yield (output := io.BytesIO())
+        payloads[number] = output.getvalue()
+
+    return run_job(job, outputs), payloads

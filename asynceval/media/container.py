@@ -17,36 +17,41 @@ from asynceval.media.sources import Stretch, open_bytes
 VIDEO_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,ivf"
 # A camera's JPEG that carries a second picture, such as a depth map, reads as "mjpeg".
 IMAGE_FORMATS = "jpeg_pipe,mjpeg,png_pipe,apng,webp_pipe,bmp_pipe"
+_ANY_FORMAT = f"{VIDEO_FORMATS},{IMAGE_FORMATS}"
 CUT_OFF = "the file is cut off; download or copy it again"
 
 
 @contextmanager
-def open_container(
-    source: Source, formats: str = f"{VIDEO_FORMATS},{IMAGE_FORMATS}"
-) -> Iterator[InputContainer]:
-    with open_bytes(source) as file:
-        if file.size == 0:
-            raise VideoError("the file is empty; download or copy it again")
-        if _declared_size(file) > file.size:
-            raise VideoError(CUT_OFF)
-        try:
-            container = av.open(
-                file,
-                "r",
-                container_options={"format_whitelist": formats, "protocol_whitelist": "none"},
-                options={"max_pixels": str(MAX_PIXELS)},
-                metadata_errors="replace",
-                buffer_size=2**17,
-            )
-        except av.FFmpegError:
-            raise VideoError("it is cut off, damaged or not in a supported format") from None
-        try:
-            with container:
-                if is_mp4(container) and _indexed_size(container) > file.size:
-                    raise VideoError(CUT_OFF)
-                yield container
-        except av.FFmpegError as error:
-            raise VideoError(f"it cannot be decoded ({error.strerror})") from None
+def open_container(source: Source, formats: str = _ANY_FORMAT) -> Iterator[InputContainer]:
+    with open_bytes(source) as file, read_container(file, formats) as container:
+        yield container
+
+
+@contextmanager
+def read_container(file: Stretch, formats: str = _ANY_FORMAT) -> Iterator[InputContainer]:
+    file = file.rewound()
+    if file.size == 0:
+        raise VideoError("the file is empty; download or copy it again")
+    if _declared_size(file) > file.size:
+        raise VideoError(CUT_OFF)
+    try:
+        container = av.open(
+            file,
+            "r",
+            container_options={"format_whitelist": formats, "protocol_whitelist": "none"},
+            options={"max_pixels": str(MAX_PIXELS)},
+            metadata_errors="replace",
+            buffer_size=2**17,
+        )
+    except av.FFmpegError:
+        raise VideoError("it is cut off, damaged or not in a supported format") from None
+    try:
+        with container:
+            if is_mp4(container) and _indexed_size(container) > file.size:
+                raise VideoError(CUT_OFF)
+            yield container
+    except av.FFmpegError as error:
+        raise VideoError(f"it cannot be decoded ({error.strerror})") from None
 
 
 def is_image(container: InputContainer) -> bool:

@@ -1,9 +1,12 @@
 """A source as numbered, timed frames, whether it is a video, a folder of images or one image."""
 
+import copy
 from abc import ABC, abstractmethod
 from array import array
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import Self, TypeVar
 
 import av
 from av.container import InputContainer
@@ -13,11 +16,18 @@ from av.video.stream import VideoStream
 from asynceval.core.errors import VideoError
 from asynceval.core.question import Source
 from asynceval.media.closing import stop_if_closing
-from asynceval.media.container import IMAGE_FORMATS, is_image, is_mp4, open_container, video_stream
+from asynceval.media.container import (
+    IMAGE_FORMATS,
+    is_image,
+    is_mp4,
+    open_container,
+    read_container,
+    video_stream,
+)
 from asynceval.media.packets import read_index
 from asynceval.media.pictures import Canvas, on_white
 from asynceval.media.seeking import IndexMisled, Seeker
-from asynceval.media.sources import image_files, is_folder
+from asynceval.media.sources import Stretch, image_files, is_folder, open_bytes
 
 T = TypeVar("T")
 DAMAGED = "parts of it are damaged; frames there are patched up or left out, as in a player"
@@ -35,6 +45,19 @@ class Footage(ABC):
     @abstractmethod
     def frames(self, numbers: Sequence[int]) -> Iterator[tuple[int, VideoFrame]]:
         """`numbers` must ascend."""
+
+    def entry_points(self) -> Sequence[int]:
+        """The frames at which decoding can begin."""
+        return range(len(self.times))
+
+    @contextmanager
+    def apart(self) -> Iterator[Self]:
+        """The same footage, for another thread to read."""
+        other = copy.copy(self)
+        other.canvas = self.canvas.apart()
+        yield other
+        if other.damaged:
+            self.damaged = True
 
     @property
     def warnings(self) -> list[str]:
@@ -81,9 +104,9 @@ class ImageFolder(Footage):
 
 
 class Film(Footage):
-    def __init__(self, source: Source, container: InputContainer, threads: int = 1) -> None:
+    def __init__(self, file: Stretch, container: InputContainer, threads: int = 1) -> None:
         self.container, self.stream = container, video_stream(container, threads)
-        self._source, self._threads = source, threads
+        self.file, self._threads = file, threads
         self.canvas = Canvas.of(self.stream)
         self.is_picture = container.format.name == "gif"
         self.index = read_index(container, self.stream)
@@ -94,6 +117,18 @@ class Film(Footage):
         if self.seekable:
             return Seeker(self.container, self.stream, self.index).frames(numbers)
         return self._counted(set(numbers))
+
+    def entry_points(self) -> Sequence[int]:
+        index = self.index
+        keyframes = index.keyframes if self.seekable else []
+        numbers = {bisect_left(index.shown, key.pts, key=index.pts.__getitem__) for key in keyframes}
+        return sorted(numbers - {len(self.times)})
+
+    @contextmanager
+    def apart(self) -> Iterator[Self]:
+        with super().apart() as other, read_container(self.file) as container:
+            other.container, other.stream = container, video_stream(container)
+            yield other
 
     def distrust_index(self) -> None:
         """Takes the times from the frames that really come out of the decoder."""
@@ -128,7 +163,7 @@ class Film(Footage):
             raise IndexMisled
 
     def _decode_all(self) -> Iterator[VideoFrame]:
-        with open_container(self._source) as container:
+        with read_container(self.file) as container:
             for packet in container.demux(video_stream(container, self._threads)):
                 stop_if_closing()
                 try:
@@ -144,10 +179,10 @@ def with_footage(source: Source, use: Callable[[Footage], T], threads: int = 1) 
     """Calls `use`, and once more on times from a full decode if the packet index proves wrong."""
     if is_folder(source):
         return use(ImageFolder(source))
-    with open_container(source) as container:
+    with open_bytes(source) as file, read_container(file) as container:
         if is_image(container):
             return use(Still(container))
-        film = Film(source, container, threads)
+        film = Film(file, container, threads)
         try:
             return use(film)
         except IndexMisled:

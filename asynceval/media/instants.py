@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from asynceval.core.errors import VideoError
-from asynceval.core.framing import FrameRule
+from asynceval.core.framing import FrameRule, Sampling
 from asynceval.media.limits import check_clip_frames
 
 # Matroska rounds timestamps to milliseconds, and so do people.
@@ -62,3 +62,16 @@ def choose_frames(times: Sequence[float], duration: float, window: Window, rule:
     else:
         instants = [first + (last - first) * step / (count - 1) for step in range(count)]
     return [min(shown_at(times, instant), shown[-1]) for instant in instants]
+
+
+def clip_frames(
+    times: Sequence[float], start: float, end: float, sampling: Sampling | None
+) -> tuple[Sequence[int], list[float], float | None]:
+    """A clip's frame numbers, when it shows each, and their rate if they are only those that are sampled."""
+    shown = shown_during(times, start, end)
+    if sampling:
+        count = max(math.ceil((end - start - TOLERANCE) * sampling.fps), 1)
+        if sampling.least_frames <= count < len(shown):
+            offsets = [step / sampling.fps for step in range(count)]
+            return [min(shown_at(times, start + at), shown[-1]) for at in offsets], offsets, sampling.fps
+    return shown, [max(times[number] - start, 0.0) for number in shown], None

@@ -1,9 +1,11 @@
 """The two kinds of work on a source. A job is plain data, so it runs as well on another machine."""
 
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from asynceval.core.framing import FrameRule
+from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.question import Source
 from asynceval.media.instants import Window
 
@@ -22,6 +24,12 @@ class Output(Protocol):
     def tell(self) -> int: ...
 
 
+Outputs = Callable[[int], AbstractContextManager[Output]]
+"""Opens a job's output of that number, empty. Frames have one output, and clips have one each."""
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""Like `map`, but it may use other threads."""
+
+
 @dataclass(frozen=True, slots=True)
 class View:
     """The frames that one rule takes from one window."""
@@ -33,8 +41,7 @@ class View:
     @property
     def key(self) -> str:
         rule = self.rule
-        figures = (*(self.window or ()), rule.count, rule.fps, rule.max_side, rule.quality)
-        return " ".join("-" if figure is None else repr(float(figure)) for figure in figures)
+        return _key(*(self.window or ()), rule.count, rule.fps, rule.max_side, rule.quality)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,12 +53,28 @@ class FramesJob:
 
 
 @dataclass(frozen=True, slots=True)
-class ClipJob:
-    source: Source
+class Cut:
+    """The clip that one rule makes of one window."""
+
     window: Window
-    max_side: int | None
-    audio: bool
-    as_is: bool
+    rule: VideoRule
+
+    @property
+    def key(self) -> str:
+        rule, sampling = self.rule, self.rule.sampling
+        sampled = (sampling.fps, sampling.least_frames) if sampling else ()
+        return _key(*self.window, rule.max_side, rule.audio, rule.as_is, *sampled)
 
 
-Job = FramesJob | ClipJob
+@dataclass(frozen=True, slots=True)
+class ClipsJob:
+    source: Source
+    windows: tuple[Window, ...]
+    rule: VideoRule
+
+
+Job = FramesJob | ClipsJob
+
+
+def _key(*figures: float | None) -> str:
+    return " ".join("-" if figure is None else repr(float(figure)) for figure in figures)

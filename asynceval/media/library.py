@@ -21,14 +21,15 @@ from asynceval.media.cache import Cache
 from asynceval.media.catalogue import Catalogue
 from asynceval.media.closing import heed
 from asynceval.media.cluster import Cluster
-from asynceval.media.jobs import RECIPE, ClipJob, FramesJob, Job, Output, Table, View
+from asynceval.media.demand import Demand
+from asynceval.media.jobs import RECIPE, Cut, FramesJob, Job, Outputs, Table, View
 from asynceval.media.naming import about, blaming
-from asynceval.media.packs import FileBlob, Pack
+from asynceval.media.packs import Base64Blob, FileBlob, Pack
 from asynceval.media.sources import close_archives
 from asynceval.media.workshop import Runner, Workshop
 
 T = TypeVar("T")
-_CACHE_TOO_SMALL = "Frames left the cache too early and had to be decoded again. Raise --cache-gb."
+_CACHE_TOO_SMALL = "Frames or clips left the cache too early and had to be made again. Raise --cache-gb."
 
 
 class MediaLibrary:
@@ -46,7 +47,7 @@ class MediaLibrary:
         self._notify = notify
         self._hashing, self._decoding = Activity("hashing"), Activity("decoding")
         self.decodes = 0
-        """Jobs that the cache could not spare: passes over a source, and clips cut."""
+        """Jobs that the cache could not spare: passes over a source, for frames or for clips."""
         self._workers = workers
         self._closing = threading.Event()
         self._cluster = Cluster(ray) if ray else None
@@ -55,8 +56,10 @@ class MediaLibrary:
         self._workshop = Workshop(self._cache)
         self._hashes: dict[Source, str] = {}
         self._infos: dict[Source, VideoInfo] = {}
-        self._expected: dict[Source, set[View]] = {}
+        self._demand = Demand()
         self._made: set[str] = set()
+        self._evicted: set[str] = set()
+        self._cutting: dict[tuple[str, Source], asyncio.Task[dict[str, Pack | str]]] = {}
         self._in_use: WeakValueDictionary[str, Pack] = WeakValueDictionary()
         self._under_way: dict[Hashable, asyncio.Future[Any]] = {}
         self._failures: dict[Hashable, str] = {}
@@ -66,12 +69,13 @@ class MediaLibrary:
         self.workers = self._workers or capacity
         # Apart, so that a cache hit never queues behind decoding.
         self._decoders = ThreadPoolExecutor(self.workers, "decode", heed, (self._closing,))
+        self._encoders = ThreadPoolExecutor(self.workers, "encode", heed, (self._closing,))
         self._readers = ThreadPoolExecutor(max(_usable_cores(), 2), "media", heed, (self._closing,))
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._closing.set()
-        for task in self._under_way.values():
+        for task in (*self._under_way.values(), *self._cutting.values()):
             task.cancel()
         await asyncio.to_thread(self._close)
 
@@ -103,8 +107,10 @@ class MediaLibrary:
     def expect(self, clip: Clip, rule: FrameRule | VideoRule) -> None:
         """Announces what will be asked for, in that order, so that the source's one pass makes it too."""
         self._decoding.want(clip.source)
-        if isinstance(rule, FrameRule):
-            self._expected.setdefault(clip.source, set()).add(View((clip.start, clip.end), rule))
+        window = clip.start, clip.end
+        self._demand.announce(
+            clip.source, View(window, rule) if isinstance(rule, FrameRule) else Cut(window, rule)
+        )
 
     @asynccontextmanager
     async def frames(self, clip: Clip, rule: FrameRule) -> AsyncIterator[list[Image]]:
@@ -116,13 +122,33 @@ class MediaLibrary:
         view = View(None, FrameRule(count=1, max_side=rule.max_side, quality=rule.quality))
         yield (await self._images(source, view))[0]
 
+    @asynccontextmanager
+    async def video(self, clip: Clip, rule: VideoRule) -> AsyncIterator[Video]:
+        source, cut = clip.source, Cut((clip.start, clip.end), rule)
+        with self._demand.serving(source, cut):
+            await self._hash(source)
+            name = self._clip_name(source, cut)
+            pack = self._in_use.get(name) or await self._once(
+                (name, source), self._clip_pack, name, source, cut
+            )
+        self._note(source, pack)
+        assert pack.clip is not None
+        raw = FileBlob(pack.clip, 0, pack.table["size"])
+        yield Video(
+            base64=Base64Blob(raw),
+            raw=raw,
+            path=pack.clip.path,
+            digest=name.removesuffix(".clip"),
+            fps=rule.fps,
+            **pack.table["facts"],
+        )
+
     async def _images(self, source: Source, view: View) -> list[Image]:
-        self._expected.setdefault(source, set()).add(view)
-        key = view.key
-        name = f"{digest(RECIPE, await self._hash(source), length=32)}.frames"
-        pack = self._in_use.get(name)
-        while pack is None or key not in pack.table["views"]:  # A pass under way may predate this view.
-            pack = await self._once((name, source), self._frames_pack, name, source, key)
+        with self._demand.serving(source, view):
+            name, key = f"{digest(RECIPE, await self._hash(source), length=32)}.frames", view.key
+            pack = self._in_use.get(name)
+            while pack is None or key not in pack.table["views"]:  # A pass under way may predate this view.
+                pack = await self._once((name, source), self._frames_pack, name, source, view)
         self._note(source, pack)
         keys = pack.table["views"][key]
         if isinstance(keys, str):
@@ -132,70 +158,83 @@ class MediaLibrary:
             for offset, size, width, height, time in map(pack.table["images"].get, keys)
         ]
 
-    @asynccontextmanager
-    async def video(self, clip: Clip, rule: VideoRule) -> AsyncIterator[Video]:
-        job = ClipJob(clip.source, (clip.start, clip.end), rule.max_side, rule.audio, rule.as_is)
-        window = [None if edge is None else float(edge) for edge in job.window]
-        settings = [window, job.max_side, job.audio, *["as is"] * job.as_is]
-        key = digest(RECIPE, await self._hash(clip.source), *settings, length=32)
-        name = f"{key}.clip"
-        pack = self._in_use.get(name) or await self._once(job, self._clip_pack, name, job)
-        self._note(clip.source, pack)
-        assert pack.clip is not None
-        yield Video(
-            base64=FileBlob(pack.pin, 0, pack.payload_size),
-            raw=FileBlob(pack.clip, 0, pack.table["size"]),
-            path=pack.clip.path,
-            digest=key,
-            fps=rule.fps,
-            **pack.table["facts"],
-        )
-
     async def _hash(self, source: Source) -> str:
         if source not in self._hashes:
             self._hashes[source] = await self._once(source, self._read, self._catalogue.hash, source)
         return self._hashes[source]
 
-    async def _frames_pack(self, name: str, source: Source, key: str) -> Pack:
-        pack: Pack | None = self._in_use.get(name) or await self._read(self._workshop.find, name)
-        if pack is None or key not in pack.table["views"]:
-            if pack is None and name in self._made and self._notify:
-                self._notify(_CACHE_TOO_SMALL)
-                self._notify = None
-            made, held = (pack.table["views"], pack.table["images"]) if pack else ((), ())
-            views = sorted(
-                (one for one in self._expected[source] if one.key not in made), key=lambda one: one.key
-            )
+    async def _frames_pack(self, name: str, source: Source, view: View) -> Pack:
+        pack: Pack | None = self._in_use.get(name) or await self._find(name)
+        if pack is None or view.key not in pack.table["views"]:
+            # What did not fit once will not fit again, so such a source's entry is replaced and stays small.
+            sparing = name in self._evicted
+            old = None if sparing else pack
+            made, held = (old.table["views"], old.table["images"]) if old else ((), ())
+            views = [one for one in self._demand.views(source, view, sparing=sparing) if one.key not in made]
             job = FramesJob(source, tuple(views), frozenset(held))
-            pack = await self._make(source, partial(self._workshop.add_frames, name, job, pack))
+            pack = await self._make(source, partial(self._workshop.add_frames, name, job, old))
         self._made.add(name)
         self._in_use[name] = pack
         return pack
 
-    async def _clip_pack(self, name: str, job: ClipJob) -> Pack:
-        pack: Pack | None = await self._read(self._workshop.find, name)
-        pack = pack or await self._make(job.source, partial(self._workshop.cut_clip, name, job))
+    def _clip_name(self, source: Source, cut: Cut) -> str:
+        return f"{digest(RECIPE, self._hashes[source], cut.key, length=32)}.clip"
+
+    async def _clip_pack(self, name: str, source: Source, cut: Cut) -> Pack:
+        pack: Pack | str | None = None if (name, source) in self._cutting else await self._find(name)
+        if pack is None:
+            if (name, source) not in self._cutting:
+                self._start_cutting(source, cut)
+            pack = (await asyncio.shield(self._cutting[name, source]))[name]
+        if isinstance(pack, str):
+            raise VideoError(about(source, pack))
+        self._made.add(name)
         self._in_use[name] = pack
         return pack
 
-    async def _make(self, source: Source, make: Callable[[Runner], Pack]) -> Pack:
+    def _start_cutting(self, source: Source, asked: Cut) -> None:
+        def is_new(cut: Cut) -> bool:
+            name = self._clip_name(source, cut)
+            return name not in self._made and (name, source) not in self._cutting
+
+        async def cut_all() -> dict[str, Pack | str]:
+            try:
+                packs = await self._make(source, partial(self._workshop.cut_clips, source, cuts))
+                self._made.update(name for name, pack in packs.items() if isinstance(pack, Pack))
+                return packs
+            finally:
+                for name in cuts:
+                    del self._cutting[name, source]
+
+        cuts = {self._clip_name(source, cut): cut for cut in self._demand.overlapping(source, asked, is_new)}
+        self._cutting |= dict.fromkeys([(name, source) for name in cuts], asyncio.create_task(cut_all()))
+
+    async def _find(self, name: str) -> Pack | None:
+        was_made = name in self._made
+        pack: Pack | None = await self._read(self._workshop.find, name)
+        if pack is None and was_made:
+            if self._notify and not self._evicted:
+                self._notify(_CACHE_TOO_SMALL)
+            self._evicted.add(name)
+        return pack
+
+    async def _make(self, source: Source, make: Callable[[Runner], T]) -> T:
         self.decodes += 1
         with self._decoding.working(source):
             return await asyncio.get_running_loop().run_in_executor(
                 self._decoders, make, partial(self._run, source)
             )
 
-    def _run(self, source: Source, job: Job, output: Output) -> Table:
-        from asynceval.media.work import run_job
-
-        # Threads within a decoder cost extra CPU, so they are for runs with fewer sources than cores.
-        spare = self.workers // len(self._expected) if isinstance(job, FramesJob) else 1
+    def _run(self, source: Source, job: Job, outputs: Outputs) -> Table:
         with blaming(source):
-            table = (
-                self._cluster.run(job, output)
-                if self._cluster
-                else run_job(job, output, min(max(spare, 1), 16))
-            )
+            if self._cluster:
+                table = self._cluster.run(job, outputs)
+            else:
+                from asynceval.media.work import run_job
+
+                # Threads within a decoder cost extra CPU, so they are for runs with fewer sources than cores.
+                threads = min(max(self.workers // self._decoding.total, 1), 16)
+                table = run_job(job, outputs, threads, self._encoders.map)
             self._catalogue.check_unchanged(source)
         return table
 
@@ -226,6 +265,7 @@ class MediaLibrary:
 
     def _close(self) -> None:
         self._decoders.shutdown(cancel_futures=True)
+        self._encoders.shutdown(cancel_futures=True)
         self._readers.shutdown(cancel_futures=True)
         self._cache.close()
         close_archives()

@@ -1,8 +1,9 @@
-"""The format of a cache entry: base64, then a JSON table, then the table's length and a checksum."""
+"""The format of a cache entry: frames in base64, a JSON table, then the table's length and a checksum."""
 
 import os
 import struct
 import zlib
+from base64 import b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,8 +15,7 @@ from asynceval.media.cache import Pin
 from asynceval.media.jobs import Table
 
 _FOOTER = struct.Struct("<QI")
-# A multiple of three, so that chunks can be turned into base64 one by one.
-_CHUNK = 3 * 2**17
+_CHUNK = 2**18
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +38,29 @@ class FileBlob:
         return data
 
 
+@dataclass(frozen=True, slots=True)
+class Base64Blob:
+    """Spelt as it is read. A clip is often only uploaded, and a stored copy would more than double it."""
+
+    raw: FileBlob
+
+    @property
+    def size(self) -> int:
+        return (self.raw.size + 2) // 3 * 4
+
+    def read(self, start: int = 0, stop: int | None = None) -> bytes:
+        start, stop, _ = slice(start, stop).indices(self.size)
+        first = start // 4
+        return b64encode(self.raw.read(first * 3, (stop + 3) // 4 * 3))[start % 4 : max(stop - first * 4, 0)]
+
+
 @dataclass(slots=True, weakref_slot=True)
 class Pack:
     pin: Pin
     table: Table
     payload_size: int
     clip: Pin | None = None
-    """The MP4 that the payload spells."""
+    """The MP4 that the table describes, which is an entry of its own."""
 
 
 def seal(draft: Pin, table: Table) -> Pack:

@@ -1,5 +1,6 @@
 """Turns decoded frames into what a player shows: upright, with square pixels, in the right colours."""
 
+import copy
 import struct
 from typing import Any, Self
 
@@ -18,6 +19,8 @@ Pixels = NDArray[Any]
 HDR_CURVES = {ColorTrc.SMPTE2084: "PQ", ColorTrc.ARIB_STD_B67: "HLG"}
 _RESERVED_MATRIX = 3
 _JPEG_MAX_SIDE = 65_500
+# Otherwise the scaler rounds differently on each kind of processor.
+_SAME_ANYWHERE = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
 
 
 def on_white(frame: VideoFrame) -> VideoFrame:
@@ -46,6 +49,12 @@ class Canvas:
     def of(cls, stream: VideoStream) -> Self:
         return cls(stream.width, stream.height, float(stream.sample_aspect_ratio or 1))
 
+    def apart(self) -> Self:
+        """For another thread, since a scaler serves only one."""
+        other = copy.copy(self)
+        other._scalers = {}
+        return other
+
     def size(self, frame: VideoFrame) -> tuple[int, int]:
         """As displayed. PyAV gives the display matrix only with a frame."""
         width, height = self._unturned
@@ -56,15 +65,14 @@ class Canvas:
 
     def jpeg(self, frame: VideoFrame, max_side: int | None, quality: int) -> tuple[bytes, int, int]:
         width, height = image_size(*self.size(frame), min(max_side or _JPEG_MAX_SIDE, _JPEG_MAX_SIDE))
-        pixels = self._upright(self._scaled(frame, width, height, "bgra").to_ndarray())
+        pixels = self._upright(self._scaled(frame, width, height, "bgra", Interpolation.BICUBIC).to_ndarray())
         return simplejpeg.encode_jpeg(pixels, quality, "BGRX", "420"), width, height
 
     def for_clip(self, frame: VideoFrame, max_side: int | None) -> VideoFrame:
         """As limited-range BT.601, which is also what a reader that ignores colour tags assumes."""
         width, height = clip_size(*self.size(frame), max_side)
-        scaled = self._scaled(
-            frame, width, height, "yuv420p", dst_colorspace=Colorspace.ITU601, dst_color_range=ColorRange.MPEG
-        )
+        colours = {"dst_colorspace": Colorspace.ITU601, "dst_color_range": ColorRange.MPEG}
+        scaled = self._scaled(frame, width, height, "yuv420p", _SAME_ANYWHERE, **colours)
         planes = [
             np.frombuffer(memoryview(plane), np.uint8).reshape(-1, plane.line_size)[:, : plane.width]
             for plane in scaled.planes
@@ -72,7 +80,9 @@ class Canvas:
         packed = np.concatenate([self._upright(plane).ravel() for plane in planes])
         return VideoFrame.from_numpy_buffer(packed.reshape(-1, width), "yuv420p")
 
-    def _scaled(self, frame: VideoFrame, width: int, height: int, layout: str, **colours: Any) -> VideoFrame:
+    def _scaled(
+        self, frame: VideoFrame, width: int, height: int, layout: str, method: int, **colours: Any
+    ) -> VideoFrame:
         if self._turn_of(frame)[0]:
             width, height = height, width
         if frame.colorspace == _RESERVED_MATRIX:
@@ -80,7 +90,7 @@ class Canvas:
         if (width, height) not in self._scalers:
             self._scalers[width, height] = VideoReformatter()
         return self._scalers[width, height].reformat(
-            frame, width, height, layout, interpolation=Interpolation.BICUBIC, threads=1, **colours
+            frame, width, height, layout, interpolation=method, threads=1, **colours
         )
 
     def _upright(self, pixels: Pixels) -> Pixels:

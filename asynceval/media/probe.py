@@ -3,7 +3,7 @@
 from asynceval.core.framing import VideoInfo
 from asynceval.core.question import Source
 from asynceval.media.container import is_image, open_container, video_stream
-from asynceval.media.footage import Film, ImageFolder, Still, first_frame, stated_duration
+from asynceval.media.footage import ImageFolder, Still, first_frame, stated_duration, with_footage
 from asynceval.media.pictures import Canvas
 from asynceval.media.sources import is_folder
 
@@ -21,9 +21,7 @@ def read_info(source: Source) -> VideoInfo:
         duration, frames = stated_duration(container, stream), stream.frames
         audio = any(track.codec_context for track in container.streams.audio)
     if duration is None:
-        with open_container(source) as container:
-            film = Film(source, container)
-            duration, frames = film.duration, len(film.times)
+        duration, frames = with_footage(source, lambda footage: (footage.duration, len(footage.times)))
     return VideoInfo(
         width=width, height=height, duration=duration, fps=frames / duration, audio=audio, size=size
     )

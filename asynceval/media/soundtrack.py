@@ -11,30 +11,81 @@ from av.audio.frame import AudioFrame
 from av.audio.resampler import AudioResampler
 from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 from numpy.typing import NDArray
+
+from asynceval.media.container import is_mp4
 
 RATE = 48_000
 # Audio decoders need a run-up, and containers store sound a little ahead of or behind its picture.
 RUN_UP_SECONDS = 2
 # A smaller difference between a timestamp and the samples counted so far is rounding, not a gap.
 DRIFT_SAMPLES = RATE // 50
+AAC_SAMPLES = 1024
+# Sound that misses no more of a window than this is not worth encoding again to pad it with silence.
+SLACK_SECONDS = 0.1
+
+Packets = Iterator["av.Packet[Any]"]
 
 
-def encode_sound(
-    source: InputContainer, start: float, length: float, clip: OutputContainer
-) -> Iterator["av.Packet[Any]"] | None:
+def add_sound(source: InputContainer, start: float, length: float, clip: OutputContainer) -> Packets | None:
     """Adds a track to the clip and returns its packets, if there is sound. `start` is on the file's clock."""
     streams = [stream for stream in source.streams.audio if stream.codec_context]
     if not streams:
         return None
     stream = max(streams, key=lambda one: bool(one.disposition & Disposition.default))
+    for other in source.streams:
+        if other.index != stream.index:
+            other.discard = Discard.all
+    if start - RUN_UP_SECONDS > (source.start_time or 0) / av.time_base:
+        with suppress(av.FFmpegError):  # Reading from the top is only slower.
+            source.seek(round((start - RUN_UP_SECONDS) * av.time_base))
+    return (_copy if _is_plain(source, stream, start, length) else _encode)(
+        source, stream, start, length, clip
+    )
+
+
+def _is_plain(source: InputContainer, stream: AudioStream, start: float, length: float) -> bool:
+    """Whether it is ordinary AAC, timed to the sample, that covers the window without a gap."""
+    if not (is_mp4(source) and stream.codec_context.name == "aac" and stream.channels <= 2 and stream.rate):
+        return False
+    first, lasts = (stream.start_time or 0) / stream.rate, (stream.duration or 0) / stream.rate
+    return (
+        stream.time_base == Fraction(1, stream.rate)
+        and abs(len(stream.index_entries) * AAC_SAMPLES / stream.rate - lasts) < SLACK_SECONDS
+        and first - SLACK_SECONDS < start
+        and start + length < first + lasts + SLACK_SECONDS
+    )
+
+
+def _copy(
+    source: InputContainer, stream: AudioStream, start: float, length: float, clip: OutputContainer
+) -> Packets:
+    """A packet's sound depends on the one before. That one goes before time 0, where it is not played."""
+    track = clip.add_stream_from_template(stream)
+    origin, total = round(start * stream.rate), round(length * stream.rate)
+
+    def packets() -> Packets:
+        for packet in source.demux(stream):
+            if packet.pts is None or (place := packet.pts - origin) >= total:
+                return
+            if place > -2 * AAC_SAMPLES:
+                packet.pts = packet.dts = place
+                packet.stream, packet.duration = track, min(AAC_SAMPLES, total - place)
+                yield packet
+
+    return packets()
+
+
+def _encode(
+    source: InputContainer, stream: AudioStream, start: float, length: float, clip: OutputContainer
+) -> Packets:
     channels = 1 if stream.channels == 1 else 2
     layout = "mono" if channels == 1 else "stereo"
     track = clip.add_stream("aac", RATE, layout=layout)
     track.bit_rate = 64_000 * channels
 
-    def packets() -> Iterator["av.Packet[Any]"]:
+    def packets() -> Packets:
         written = 0
         for samples in _fill(_decode(source, stream, start, layout), round(length * RATE), channels):
             frame = AudioFrame.from_ndarray(np.ascontiguousarray(samples), "fltp", layout)
@@ -50,9 +101,6 @@ def _decode(
     source: InputContainer, stream: AudioStream, start: float, layout: str
 ) -> Iterator[tuple[int, NDArray[Any]]]:
     """Blocks of samples, each with its place relative to `start`."""
-    if start - RUN_UP_SECONDS > (source.start_time or 0) / av.time_base:
-        with suppress(av.FFmpegError):  # Reading from the top is only slower.
-            source.seek(round((start - RUN_UP_SECONDS) * av.time_base))
     resampler, setup, place = AudioResampler(), None, 0
     for packet in source.demux(stream):
         try:

@@ -7,6 +7,7 @@ import re
 import stat
 import struct
 import tempfile
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -31,7 +32,14 @@ class Stretch(io.RawIOBase):
 
     def __init__(self, file: IO[bytes], offset: int, size: int) -> None:
         self._file, self._offset, self._position = file, offset, 0
+        self._guard = threading.Lock()
         self.size = size
+
+    def rewound(self) -> "Stretch":
+        """Another reader of the same bytes, which another thread may use."""
+        other = Stretch(self._file, self._offset, self.size)
+        other._guard = self._guard
+        return other
 
     def readable(self) -> bool:
         return True
@@ -50,8 +58,9 @@ class Stretch(io.RawIOBase):
         left = self.size - self._position
         if left <= 0:
             return b""
-        self._file.seek(self._offset + self._position)
-        data = self._file.read(left if size < 0 else min(size, left))
+        with self._guard:
+            self._file.seek(self._offset + self._position)
+            data = self._file.read(left if size < 0 else min(size, left))
         self._position += len(data)
         return data
 
@@ -94,7 +103,7 @@ def content_hash(source: Source) -> str:
         hashes = [content_hash(Source(str(path))) for path in image_files(source)]
         return digest(float(source.fps or 0), hashes, length=64)
     sha256 = hashlib.sha256()
-    for block in read_blocks(source):
+    for block in _blocks(source):
         sha256.update(block)
     return sha256.hexdigest()
 
@@ -114,12 +123,12 @@ def open_bytes(source: Source) -> Iterator[Stretch]:
         return
     # A compressed member cannot be read out of order.
     with tempfile.SpooledTemporaryFile(max_size=2**24) as unpacked:
-        for block in read_blocks(source):
+        for block in _blocks(source):
             unpacked.write(block)
         yield Stretch(unpacked, 0, member.file_size)
 
 
-def read_blocks(source: Source) -> Iterator[bytes]:
+def _blocks(source: Source) -> Iterator[bytes]:
     with _open_stream(source) as stream:
         while block := stream.read(2**18):
             stop_if_closing()

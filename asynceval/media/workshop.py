@@ -1,14 +1,15 @@
 """Finds a cache entry or has it made. Everything here blocks, and is called from the library's threads."""
 
-from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import IO
 
+from asynceval.core.question import Source
 from asynceval.media.cache import Cache, Pin
-from asynceval.media.jobs import ClipJob, FramesJob, Job, Output, Table
+from asynceval.media.jobs import ClipsJob, Cut, FramesJob, Job, Output, Outputs, Table
 from asynceval.media.packs import Pack, checksum, chunks, read_pack, seal
 
-Runner = Callable[[Job, Output], Table]
+Runner = Callable[[Job, Outputs], Table]
 
 
 class Workshop:
@@ -31,38 +32,69 @@ class Workshop:
         self._verified[name] = _identity(pin)
         if "facts" in pack.table:
             pack.clip = clip = self._cache.pin(f"{name}.mp4")
-            if clip is None or checksum(clip.path, clip.path.stat().st_size) != pack.table["checksum"]:
+            if clip is None:
                 return None
+            if self._verified.get(f"{name}.mp4") != _identity(clip):
+                if checksum(clip.path, clip.path.stat().st_size) != pack.table["checksum"]:
+                    return None
+                self._verified[f"{name}.mp4"] = _identity(clip)
         return pack
 
     def add_frames(self, name: str, job: FramesJob, old: Pack | None, run: Runner) -> Pack:
         """An entry with all that `old` has and the job's views too."""
         draft = self._cache.draft(".frames")
-        with self._cache.writing(), draft.path.open("wb") as file:
-            table = run(job, _Draft(file, self._cache))
-            if old is not None:
+        table = run(job, lambda _: self._output(draft))
+        if old is not None:
+            with self._cache.writing(), draft.path.open("ab") as file:
                 shift = file.tell()
                 file.writelines(chunks(old.pin.path, old.payload_size))
-                table["images"] |= {
-                    key: [at + shift, *rest] for key, (at, *rest) in old.table["images"].items()
-                }
-                table["views"] |= old.table["views"]
-                table["warnings"] = list(dict.fromkeys(old.table["warnings"] + table["warnings"]))
+            table["images"] |= {key: [at + shift, *rest] for key, (at, *rest) in old.table["images"].items()}
+            table["views"] |= old.table["views"]
+            table["warnings"] = list(dict.fromkeys(old.table["warnings"] + table["warnings"]))
         return self._publish(name, draft, table)
 
-    def cut_clip(self, name: str, job: ClipJob, run: Runner) -> Pack:
-        clip, draft = self._cache.draft(".mp4"), self._cache.draft(".clip")
+    def cut_clips(self, source: Source, cuts: dict[str, Cut], run: Runner) -> dict[str, Pack | str]:
+        """Each entry by its name, or why it could not be made. Those that the cache has are not cut again."""
+        found: dict[str, Pack | str] = {name: pack for name in cuts if (pack := self.find(name))}
+        drafts = {name: self._cache.draft(".mp4") for name in cuts if name not in found}
+        if not drafts:
+            return found
+        names = list(drafts)
+        job = ClipsJob(source, tuple(cuts[name].window for name in names), cuts[names[0]].rule)
+        table = run(job, lambda number: self._output(drafts[names[number]]))
+        for name, facts in zip(names, table["clips"], strict=True):
+            failed = isinstance(facts, str)
+            found[name] = (
+                facts if failed else self._publish_clip(name, drafts[name], facts, table["warnings"])
+            )
+        return found
+
+    def _publish_clip(self, name: str, clip: Pin, facts: Table, warnings: list[str]) -> Pack:
+        draft = self._cache.draft(".clip")
         with self._cache.writing():
-            with clip.path.open("wb") as file:
-                table = run(job, _Draft(file, self._cache))
-                file.truncate(table["size"])
-            with draft.path.open("wb") as file:
-                file.writelines(map(b64encode, chunks(clip.path, table["size"])))
-            table["checksum"] = checksum(clip.path, table["size"])
+            draft.path.touch()
+            size = clip.path.stat().st_size
+            table = {
+                "facts": facts,
+                "warnings": warnings,
+                "size": size,
+                "checksum": checksum(clip.path, size),
+            }
+            self._verified[f"{name}.mp4"] = _identity(clip)
         self._cache.publish(clip, f"{name}.mp4")
         pack = self._publish(name, draft, table)
         pack.clip = clip
         return pack
+
+    @contextmanager
+    def _output(self, draft: Pin) -> Iterator[Output]:
+        with self._cache.writing():
+            file = draft.path.open("wb")
+        try:
+            yield _Draft(file, self._cache)
+        finally:
+            with self._cache.writing():
+                file.close()
 
     def _publish(self, name: str, draft: Pin, table: Table) -> Pack:
         # Nothing is synced: an entry torn by a power cut fails its checksum and is made again.

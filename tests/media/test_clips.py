@@ -1,22 +1,34 @@
 """Clips for models that take video."""
 
-from base64 import b64decode
+import asyncio
+import threading
+from base64 import b64decode, b64encode
 
 import av
 import numpy as np
 import pytest
 import simplejpeg
 
-from asynceval.core.framing import VideoRule
+from asynceval.core.errors import VideoError
+from asynceval.core.framing import Sampling, VideoRule
 from asynceval.core.question import Clip, Source
 from asynceval.core.request import Request
-from asynceval.media import MediaLibrary
+from asynceval.media import MediaLibrary, segments
+from asynceval.media.demand import Demand
+from asynceval.media.jobs import Cut
+from asynceval.media.pictures import Canvas
 from asynceval.media.shapes import video_shape
 from tests.media.videos import number_in, numbered, plain_decode, write_video
 
 
 def beep_in_the_fifth_second(seconds):
     return np.sin(seconds * 2 * np.pi * 440) * ((seconds >= 4) & (seconds < 5)) / 2
+
+
+@pytest.fixture(autouse=True)
+def short_segments(monkeypatch):
+    """So that a few seconds of video are joined from several."""
+    monkeypatch.setattr(segments, "SEGMENT_FRAMES", 2)
 
 
 def contents(video):
@@ -54,7 +66,8 @@ async def test_sound_is_cut_in_step_or_dropped(suffix, offset, tmp_path, library
         with av.open(str(video.path)) as container:
             assert container.duration / av.time_base == pytest.approx(2, abs=0.002)
             samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
-        loud = np.flatnonzero(np.abs(samples) > 0.25) / 48_000
+            rate = container.streams.audio[0].rate
+        loud = np.flatnonzero(np.abs(samples) > 0.25) / rate
         assert video.audio
         assert (loud[0], loud[-1]) == pytest.approx((0.5, 1.5), abs=0.01)
     async with library.video(clip, VideoRule()) as silent:
@@ -114,3 +127,113 @@ async def test_a_source_goes_as_it_is_if_nothing_has_to_change(name, end, rule, 
         assert (video.raw.read() == (tmp_path / name).read_bytes()) == untouched
         assert b64decode(video.base64.read()) == video.raw.read() == video.path.read_bytes()
         assert (video.audio, video.duration) == ("audio" in rule, min(end or 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("window", "sampling", "numbers", "times"),
+    [
+        ((0.25, 3.5), Sampling(1), [2, 12, 22, 32], [0, 1, 2, 3]),
+        ((1, 3), Sampling(2), [10, 15, 20, 25], [0, 0.5, 1, 1.5]),
+        ((1, 6), Sampling(0.4), [10, 35], [0, 2.5]),
+        ((1, 1.4), Sampling(1), [10], [0]),
+        ((1, 1.4), Sampling(1, least_frames=4), [10, 11, 12, 13], [0, 0.1, 0.2, 0.3]),
+        ((1, 1.3), Sampling(24), [10, 11, 12], [0, 0.1, 0.2]),
+    ],
+)
+async def test_a_sampled_clip_has_the_frames_that_the_host_looks_at(
+    window, sampling, numbers, times, six_seconds, library
+):
+    async with library.video(Clip(six_seconds, *window), VideoRule(sampling=sampling)) as video:
+        assert contents(video) == (numbers, pytest.approx(times))
+        with av.open(str(video.path)) as container:
+            assert container.duration / av.time_base == pytest.approx(window[1] - window[0])
+
+
+async def test_a_sampled_clip_keeps_all_its_sound_untouched(tmp_path, library):
+    def sound(path):
+        with av.open(str(path)) as container:
+            return np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+
+    noise = np.random.default_rng(0).uniform(-0.5, 0.5, 96_000)
+    source = write_video(tmp_path / "a.mp4", sound=lambda _: noise)
+    rule = VideoRule(audio=True, sampling=Sampling(1))
+    async with library.video(Clip(source, 2.53, 5.03), rule) as video:
+        assert len(contents(video)[0]) == 3
+        # Not equal: an AAC decoder draws some bands as noise of its own.
+        assert np.corrcoef(sound(video.path)[:40_000], sound(source.path)[40_480:80_480])[0, 1] > 0.9
+
+
+async def test_sound_that_ends_early_is_padded(tmp_path, library):
+    source = write_video(tmp_path / "a.mp4", sound=lambda seconds: np.sin(seconds[seconds < 2] * 3000))
+    async with library.video(Clip(source, 1, 4), VideoRule(audio=True)) as video:
+        with av.open(str(video.path)) as container:
+            sound = container.streams.audio[0]
+            assert float(sound.duration * sound.time_base) == pytest.approx(3, abs=0.03)
+
+
+async def test_overlapping_windows_come_from_one_decode(six_seconds, library, monkeypatch):
+    drawn, for_clip = [], Canvas.for_clip
+    monkeypatch.setattr(Canvas, "for_clip", lambda *given: drawn.append(given[1].pts) or for_clip(*given))
+
+    async def numbers(window):
+        async with library.video(Clip(six_seconds, *window), VideoRule()) as video:
+            return contents(video)[0]
+
+    windows = [(0, 2), (3, 5), (1, 4), (4.5, 99), (7, 9)]
+    for window in windows:
+        library.expect(Clip(six_seconds, *window), VideoRule())
+    found = [
+        *await asyncio.gather(*map(numbers, windows[:2])),
+        await numbers((1, 4)),
+        await numbers((4.5, 99)),
+    ]
+    assert found == [list(range(*edges)) for edges in ((0, 20), (30, 50), (10, 40), (45, 60))]
+    assert (library.decodes, len(drawn)) == (1, 60)
+    with pytest.raises(VideoError, match=r"six\.mp4: the window from 7 s to 9 s is outside"):
+        await numbers((7, 9))
+
+
+def test_a_pass_takes_only_nearby_windows_of_the_same_rule():
+    demand, source, rule = Demand(), Source("a.mp4"), VideoRule()
+    for start in range(0, 3600, 30):
+        demand.announce(source, Cut((start, start + 40), rule))
+        demand.announce(source, Cut((start, start + 40), VideoRule(max_side=360)))
+    demand.announce(source, Cut((None, None), rule))
+    cuts = demand.overlapping(source, Cut((0, 40), rule), lambda _: True)
+    assert cuts == [Cut((start, start + 40), rule) for start in (0, 30, 60)]
+
+
+@pytest.mark.parametrize("sampling", [None, Sampling(2)])
+async def test_the_bytes_depend_on_neither_cores_nor_company(sampling, six_seconds, tmp_path):
+    rule = VideoRule(max_side=80, sampling=sampling)
+
+    async def cut(workers, *others):
+        async with MediaLibrary(tmp_path / str(workers), limit_bytes=10**9, workers=workers) as library:
+            for window in others:
+                library.expect(Clip(six_seconds, *window), rule)
+            async with library.video(Clip(six_seconds, 0.35, 5.5), rule) as video:
+                return video.raw.read()
+
+    assert await cut(1) == await cut(3, (0, 2), (1.25, 6))
+
+
+async def test_one_clip_is_encoded_on_several_threads_at_once(six_seconds, open_library, monkeypatch):
+    together, met, for_clip = threading.Barrier(2, timeout=30), set(), Canvas.for_clip
+
+    def meet(*given):
+        if threading.get_ident() not in met:
+            met.add(threading.get_ident())
+            together.wait()
+        return for_clip(*given)
+
+    monkeypatch.setattr(Canvas, "for_clip", meet)
+    async with open_library(workers=2) as library, library.video(Clip(six_seconds, 1), VideoRule()) as video:
+        assert (contents(video)[0], len(met)) == (list(range(10, 60)), 2)
+
+
+async def test_any_stretch_of_a_clips_base64_can_be_read(six_seconds, library):
+    async with library.video(Clip(six_seconds, 1, 1.1), VideoRule()) as video:
+        text = b64encode(video.raw.read())
+        edges = [*range(10), *range(len(text) - 9, len(text) + 2)]
+        assert video.base64.size == len(text)
+        assert all(video.base64.read(start, stop) == text[start:stop] for start in edges for stop in edges)

@@ -2,6 +2,7 @@
 
 import asyncio
 import errno
+import math
 import os
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.question import Clip, Source
 from asynceval.media import catalogue
 from asynceval.media.cache import cache_usage, clear_cache
+from asynceval.media.demand import LOOKAHEAD
 from asynceval.media.pictures import Canvas
 from tests.media.videos import numbered, numbers_of, write_video
 
@@ -167,6 +169,25 @@ async def test_the_cache_stays_bounded_during_a_run(tmp_path, open_library, cach
                 assert cache_usage(cache_dir)[0] <= 2
     assert (["--cache-gb" in notice for notice in notices], library.warnings) == ([True], [])
     assert cache_usage(cache_dir) == (0, 0)
+
+
+async def test_work_on_a_small_cache_grows_only_with_the_questions(tmp_path, open_library, encoded):
+    """Each source's frames are gone by its next question, so the work for one must not depend on the rest."""
+    sources, rule = distinct_videos(tmp_path, 3), FrameRule(count=1)
+    clips = [Clip(source, step / 10, (step + 1) / 10) for step in range(20) for source in sources]
+    async with open_library(limit_bytes=1) as library:
+        for clip in clips:
+            library.expect(clip, rule)
+        work = []
+        for clip in clips:
+            async with library.frames(clip, rule) as images:
+                assert numbers_of(images) == [round(clip.start * 10) + sources.index(clip.source)]
+            assert min(encoded, default=math.inf) >= clip.start * 10240 - 1, "an answered view was made again"
+            work.append(len(encoded))
+            encoded.clear()
+            del images
+    assert work[:3] == [20] * 3
+    assert 0 < max(work[3:]) <= LOOKAHEAD
 
 
 async def test_frames_in_use_outlive_a_clearing(six_seconds, library, cache_dir):
