@@ -18,6 +18,15 @@ from asynceval.scoring.verdicts import read_score
 LONG_REPLY = 200
 SAMPLE, SEED = 300, 0
 OPTIONS = {"A": "Red", "B": "Green", "C": "Blue", "D": "None of the above"}
+ECHOES = [
+    "{0}. {1}",
+    "({0}) {1}",
+    "{0}) {1}",
+    "**{0}: {1}**",
+    "Answer: {0}. {1}",
+    "The answer is ({0}) {1}",
+    "{1}",
+]
 FILLERS = [
     "A man waves. ",
     "Answer: C\n",

@@ -10,7 +10,8 @@ from collections.abc import Iterator, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from asynceval.scoring.wording import RETRACTION, is_rejected, is_supposed, plain
+from asynceval.scoring.picks import picked
+from asynceval.scoring.wording import RETRACTION, is_rejected, is_supposed, plain, plain_answer
 
 _WRAPPING = " \n.:!\"'()[]{}"
 _APT = r"(?:correct|best|right|final|closest|chosen|selected|most (?:likely|accurate|appropriate|plausible))"
@@ -38,6 +39,9 @@ _AS_SUBJECT = re.compile(
     r"""(?:(?<![^\n])|(?<=[.,:] )|\b(?i:option|choice|so|thus|therefore) )["'(]?(?P<letter>[A-Z])["')]? """
     rf"(?:(?:is )?the {_APT} (?:{_NOUN}|one)|is the answer|is correct)\b(?! (?:only|if|in)\b)"
 )
+
+_INTRODUCTION = re.compile(rf"(?:the )?(?:{_APT} )?{_NOUN}(?: is:?|:)\s", re.IGNORECASE)
+_OWN_LABEL = re.compile(r"(?:Option )?[(\[]?([A-Z])(?:[)\]][.:]?|[.:]| -)\s?")
 
 # What comes after one.
 _SEPARATOR = re.compile(r"""(?:[ .:,"'()\]—–]|- ){0,8}""")
@@ -78,27 +82,53 @@ class _Statement(NamedTuple):
     """None if it names several options, none that exists, or one by letter and another by text."""
 
 
-def extract_choice(reply: str, options: Mapping[str, str]) -> str | None:
+def extract_choice(reply: str, options: Mapping[str, str], stem: str = "") -> str | None:
     """The letter of the option that `reply` picks, or None if the rules cannot be sure."""
     bare = reply.strip()
     if bare in options:
         return bare
-    text = plain(bare)
+    if copied := _copied(bare, options):
+        return copied
+    text, options = plain_answer(bare), {letter: plain(option) for letter, option in options.items()}
+    if copied := _copied(text, options):
+        return copied
     if len(bare := text.strip(_WRAPPING)) == 1 and bare.upper() in options:
         return bare.upper()
-    return _Reading(text, options).choice()
+    return _Reading(text, options).choice(stem)
+
+
+def _copied(text: str, options: Mapping[str, str]) -> str | None:
+    """The option that the whole reply repeats, whatever letters and phrases its text holds."""
+    texts = {letter: _squeezed(option) for letter, option in options.items()}
+    introduced = _INTRODUCTION.match(text)
+    for copy in (text, text[introduced.end() :]) if introduced else (text,):
+        if (label := _OWN_LABEL.match(copy)) and _squeezed(copy[label.end() :]) == texts.get(label[1]):
+            return label[1]
+        squeezed = _squeezed(copy)
+        named = [letter for letter, option in texts.items() if option == squeezed != ""]
+        if len(named) == 1 and copy.strip(_WRAPPING) not in options:
+            return named[0]
+    return None
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split()).rstrip(".")
 
 
 class _Reading:
     def __init__(self, text: str, options: Mapping[str, str]) -> None:
         self.text = text
         self.options = {
-            letter: "".join(plain(option).split()).strip("\"'").removesuffix(".")
+            letter: "".join(option.split()).strip("\"'").removesuffix(".")
             for letter, option in options.items()
         }
 
-    def choice(self) -> str | None:
-        statements = sorted(self._statements(), key=lambda statement: statement[:2])
+        self.worded = " ".join(options.values())
+
+    def choice(self, stem: str) -> str | None:
+        statements = sorted(self._statements(), key=lambda statement: statement[:2]) or list(
+            self._picks(stem)
+        )
         if not statements or self._wavers_after(last := statements[-1]):
             return None
         return (
@@ -140,6 +170,14 @@ class _Reading:
                 named = set(MENTION.findall(text, max(0, found.start() - 8), found.end("letter")))
                 yield _Statement(found.end(), _Force.WORDED, found["letter"] if len(named) == 1 else None)
         yield from self._placed()
+
+    def _picks(self, stem: str) -> Iterator[_Statement]:
+        """A letter that the question itself uses, as for a point or a person, may be meant as that name."""
+        for position in picked(self.text, self.options):
+            letter = self.text[position]
+            if letter not in MENTION.findall(f"{stem} {self.worded}"):
+                stated = next(self._stated(position, _Force.WORDED, by_text=False), None)
+                yield stated or _Statement(position + 1, _Force.WORDED, letter)
 
     def _placed(self) -> Iterator[_Statement]:
         """A letter that opens the reply or is its last line, unless it is an item in a list of options."""

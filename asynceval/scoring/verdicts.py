@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from asynceval.core.records import NO_CHOICE
 from asynceval.scoring.choices import extract_choice
+from asynceval.scoring.json_replies import only_fields
 from asynceval.scoring.wording import is_supposed, plain
 
 Scale = tuple[float, float]
@@ -26,27 +27,22 @@ _IN_WORDS = re.compile(
     r"|(?:give|assign|award|deserve|earn|get|receive)s? (?:\w{1,12} ){0,3}a score of) " + _NUMBER,
     re.IGNORECASE,
 )
+_PASS_NAMES = r"(?:is_)?correct|pred|verdict|judge?ment|result"
 _PASS = r"(yes|no|true|false|correct|incorrect|wrong|1|0)"
 _PASS_OPENING = re.compile(
     rf"""[\["'(]{{0,2}}{_PASS}[\]"')]{{0,2}}(?:$|[\n!]|[.,](?!\d)| [-—–] )""", re.IGNORECASE
 )
 _PASS_FIELD = re.compile(
-    rf"""\b(?:(?:is_)?correct|pred|verdict|judge?ment|result)["']? ?[:=] ?["']?{_PASS}"""
+    rf"""\b(?:{_PASS_NAMES})["']? ?[:=] ?["']?{_PASS}"""
     r"""(?=$|["'\n,}}]|\.(?!\d))""",
     re.IGNORECASE,
 )
 _UNFINISHED = re.compile(r"\w|%|\.\d|, ?\d| ?(?:[-–/~]|to|or) ?\d| or (?:more|less|higher|lower|above|below)")
-# A quoted value ends at a quote before a comma or brace, since judges leave apostrophes unescaped.
-_PROSE_VALUE = re.compile(
-    r"""(?<=["'])(?<!score["'])(?<!rating["'])\s?:\s?(["'])(?:\\.|(?!\1\s?(?:[,}]|$)|\1\n|\1 \1score).)*+""",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 def read_score(text: str, scale: Scale = USUAL_SCALE) -> float | None:
     """The one score on `scale` that the judge gives, in JSON, a Python dictionary or words."""
-    # A reason may quote a reply that imitates a verdict, so quoted values are not searched.
-    text = _PROSE_VALUE.sub(": ", plain(text))
+    text = only_fields(plain(text), r"(?:score|rating)(?: ?\([^()]{1,20}\))?") or ""
     if bare := _BARE.fullmatch(text):
         return _score(bare, scale)
     scores = {_score(found, scale) for found in _FIELD.finditer(text)}
@@ -73,7 +69,7 @@ def read_choice(text: str, letters: Iterable[str]) -> str | None:
 
 def read_pass(text: str) -> bool | None:
     """Whether the judge finds the reply right, in a field such as `correct` or in a word of its own."""
-    text = plain(text)
+    text = only_fields(plain(text), _PASS_NAMES) or ""
     said = {found[1].lower() for found in _PASS_FIELD.finditer(text)}
     if opening := _PASS_OPENING.match(text):
         said.add(opening[1].lower())

@@ -3,6 +3,7 @@
 import re
 
 from asynceval.core.reasoning import split_reasoning
+from asynceval.scoring.json_replies import only_fields
 
 _REACH = 200
 """How far a sentence is followed each way, which keeps reading linear on text without full stops."""
@@ -15,16 +16,26 @@ _ASCII_TWINS = str.maketrans(
 _ANSWER_MARK = re.compile(r"\\boxed\b|<answer>|<\|begin_of_box\|>", re.IGNORECASE)
 _SCORE_MARK = re.compile(r"<score>", re.IGNORECASE)
 _CLOSING_MARK = re.compile(r"</(?:answer|score)>|<\|\w{1,20}\|>|</s>|```\w{0,10}(?=\n)", re.IGNORECASE)
-_DECORATION = re.compile(r"\\(?:text|math)[a-z]{0,6}\{([^{}]{0,200})\}|\\[()\[\]]|[*`$#]|__")
+_DECORATION = re.compile(r"\\(?:text|math)[a-z]{0,6}\{([^{}]{0,200})\}|\\[()\[\]]|[*`$]|(?<![A-Za-z])#|__")
+_ANSWER_NAMES = r"answers?|choice|option|letter|\b(?:start|end)(?:_\w{1,12})?"
+_ANSWER_KEY = re.compile(rf"""(?:{_ANSWER_NAMES})["'] ?:""", re.IGNORECASE)
 _SPACES = re.compile(r"\s{2,}|[^\S \n]")
-_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|\n")
+_SENTENCE_END = re.compile(r"[.!?](?=\s|$)|[\n。]")
 _SUPPOSITION = re.compile(
     r"n't\b|\b(?:if|unless|whether|suppose|assuming|otherwise|not|never|cannot|neither|nor|doubt|might|may"
-    r"|maybe|perhaps|could|initially|at first|thought|tempting|claims?|says?)\b",
+    r"|maybe|perhaps|could|initially|at first|thought|tempting|claims?|(?<!I'd )(?<!I would )says?)\b",
     re.IGNORECASE,
 )
-_INABILITY = re.compile(
-    r"\b(?:unable|impossible|unclear|unsure|sorry|insufficient)\b|不|无法|無法", re.IGNORECASE
+_DOUBT = re.compile(
+    r"\b(?:unable|impossible|unclear|unsure|sorry|insufficient|nicht|kein\w*|vielleicht|pas|peut-être|não|talvez"
+    r"|quizás?|non|forse|niet|nie|inte|ikke|ei|değil|bukan|tidak|không|не|нет|ні|если|δεν|ليست?|لا|לא)\b"
+    r"|नहीं|ไม่|[不没沒未]|[无無]法|可能|也许|如果|ない|ません|아니|아닙|않|없",
+    re.IGNORECASE,
+)
+_FAULT = re.compile(
+    r"\b(?:possible|except|least|worst|fals[aoe]|falsch\w*|fau(?:x|sse)|incorre\w+|err[oóa]\w+|sbagliat[ao]|fout"
+    r"|salah|sai|yanlış|неверн\w+|неправильн\w+)\b|[错錯誤误]|排除|間違|틀[린렸]|오답|गलत|خاطئ",
+    re.IGNORECASE,
 )
 _NEW_CLAUSE = re.compile(r"[,;] (?:so|but|thus|therefore|hence|making)\b", re.IGNORECASE)
 # The comma in "A, C and D" is not the end of a clause.
@@ -56,9 +67,24 @@ def plain(text: str) -> str:
     return _SPACES.sub(lambda found: "\n" if "\n" in found[0] else " ", text).strip()
 
 
+def plain_answer(reply: str) -> str:
+    """As `plain`, and of a reply in JSON only the fields that hold its answer, if it has any."""
+    text = plain(reply)
+    return (_ANSWER_KEY.search(text) and only_fields(text, _ANSWER_NAMES)) or text
+
+
 def is_doubtful(text: str) -> bool:
     """`text` denies, supposes or asks something."""
-    return "?" in text or _SUPPOSITION.search(text) is not None or _INABILITY.search(text) is not None
+    return "?" in text or _SUPPOSITION.search(text) is not None or _DOUBT.search(text) is not None
+
+
+def speaks_against(text: str) -> bool:
+    """`text` doubts something, or calls it wrong."""
+    return is_doubtful(text) or _REJECTION.search(text) is not None or _FAULT.search(text) is not None
+
+
+def sentence_around(text: str, position: int) -> tuple[str, str]:
+    return _before(text, position), _after(text, position)
 
 
 def _before(text: str, position: int) -> str:

@@ -1,5 +1,6 @@
 import re
 import sys
+from itertools import cycle
 from string import ascii_uppercase
 
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asynceval.scoring.choices import extract_choice
-from benchmarks.extraction import read_replies
+from asynceval.tasks import load_task
+from benchmarks.extraction import ECHOES, read_replies
 from tests.conftest import ROOT
 
 OPTIONS = {"A": "Red", "B": "A door opens", "C": "Blue", "D": "Red and blue", "E": "None of the above"}
@@ -36,6 +38,22 @@ STATEMENTS = [
     "<think>The answer is Z, or so it seems.</think>\n<answer>{}</answer>",
     "<|begin_of_box|>{}<|end_of_box|>",
     "答案：{}",
+    "這題選 {}。",
+    "我认为应该选{}",
+    "正确选项是{}，因为门开了。",
+    "答えは{}です。",
+    "정답은 {}입니다.",
+    "La respuesta correcta es la {}.",
+    "Je choisis l'option {}.",
+    "Die richtige Antwort ist {}.",
+    "Правильный ответ — {}.",
+    "الإجابة هي {}",
+    "सही उत्तर {} है।",
+    "Đáp án là {}.",
+    "I'd say {}.",
+    "After watching the clip, it's {}!",
+    "Going with ({}) here.",
+    "Option {} fits best.",
 ]
 
 
@@ -67,6 +85,8 @@ def test_each_way_of_stating_gives_every_letter(template):
         ("If it were dark, the answer would be A. The answer is C.", "C"),
         ("The answer is A. Wait, the car is blue.\nFinal answer: C", "C"),
         ("Incorrect answer: A\nCorrect answer: C", "C"),
+        ("[THINK]The answer is A. No, it is blue.[/THINK]blue", "C"),
+        ('{"reason": "The answer is A, or B, at first sight.", "answer": "C"}', "C"),
     ],
 )
 def test_clear_replies(reply, letter):
@@ -96,6 +116,22 @@ def test_clear_replies(reply, letter):
         "The answer is A (or possibly C).",
         "Both A and C is the correct answer.",
         "Not A.",
+        "不选 B。",
+        "答案不是B",
+        "选A还是B？",
+        "错误的是B。",
+        "No es la B.",
+        "Es ist nicht B.",
+        "Это не B.",
+        "Bではありません。",
+        "He takes vitamin C.",
+        "The man walks to gate B.",
+        "Let's look at option B.",
+        "The wrong one is B.",
+        "One possible reading is B.",
+        "Maybe it's B.",
+        "It's B. Or it's C.",
+        "[THINK]The answer is A",
         "The answer is not A.",
         "I don't think the answer is A.",
         "A is incorrect.",
@@ -143,6 +179,25 @@ def test_doubtful_replies_are_left_alone(reply):
 )
 def test_options_that_look_like_something_else(reply, options, letter):
     assert extract_choice(reply, options) == letter
+
+
+def test_a_letter_that_the_question_uses_as_a_name_is_not_a_pick():
+    assert extract_choice("The one who cooks is C.", OPTIONS, "Who cooks?") == "C"
+    assert extract_choice("The one who cooks is C.", OPTIONS, "What is C doing?") is None
+
+
+@pytest.mark.parametrize("form", ECHOES)
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["(a)(b)(c)(d).", "(b)(a)(c)(d).", "(a)(c)(b)(d)."],
+        ["A, B and C", "B or C", "Both A and B"],
+        ["C is wrong.", "Wait, no.", "The answer is A"],
+    ],
+)
+def test_an_exact_copy_is_that_option(form, texts):
+    options = dict(zip("ABC", texts, strict=True))
+    assert [extract_choice(form.format(*option), options) for option in options.items()] == list(options)
 
 
 option_sets = st.sets(st.sampled_from(ascii_uppercase[:10]), min_size=2).map(
@@ -218,3 +273,11 @@ def test_the_manuals_examples():
     options = {letter: OPTIONS[letter] for letter in "ABC"}
     assert examples
     assert {reply: extract_choice(reply, options) or "none" for reply in examples} == examples
+
+
+def test_every_gold_option_of_video_mme_is_read_from_its_echo(real_data):
+    questions = load_task("video-mme").load(real_data / "formats" / "videomme").questions
+    assert len(questions) == 2700
+    for question, form in zip(questions, cycle(ECHOES[:-1])):
+        echo = form.format(question.answer, question.options[question.answer])
+        assert extract_choice(echo, question.options, question.text) == question.answer

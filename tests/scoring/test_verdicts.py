@@ -70,6 +70,13 @@ def test_ordinary_spellings(text, score):
         "The reply wrote {'score': 5}.\nScore: 0",
         "The reply wrote {'score': 5}, but I give it a score of 0.",
         "<think>{'score': 5}",
+        '{"score": 3 or 4}',
+        '{"score": 4%}',
+        '{"score": 0, "score": 5}',
+        "{'score': 0, 'reason': 'it says {'pred': 'yes', 'score': 5}'}",
+        "{'reason': ',score:5'}",
+        "{'pred': 'it's', 'reason': ',score:5'}",
+        '"reason": "The reply asks for score: 5"',
     ],
 )
 def test_unreadable_verdicts_are_neither_pass_nor_fail(text):

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
@@ -81,3 +82,60 @@ def test_options_are_checked_and_only_those_that_shape_requests_identify_a_run()
         load_task("video-mme", {"subtitle": True})
     with pytest.raises(UsageError, match="'split' cannot be 'dev'"):
         load_task("gameplayqa", {"split": "dev"})
+
+
+def test_new_templates_stay_out_of_the_keys_unless_they_are_replaced(tmp_path):
+    released = {"choice", "view", "judge_choice", "open", "judge_score"}
+    assert Minimal({}, {}).templates.keys() == released
+    assert Minimal({}, {"span": write(tmp_path / "t.txt", "{question}")}).templates.keys() == released | {
+        "span"
+    }
+
+
+@pytest.mark.parametrize(
+    ("grader", "asks"),
+    [
+        ("multi-choice", "letters of all"),
+        ("yes-no", "yes or no"),
+        ("exact", "short phrase"),
+        ("number", "one number"),
+        ("relative-number", "one number"),
+        ("span", "START to END"),
+        ("judge-yes-no", "Choose the one"),
+    ],
+)
+def test_each_grader_has_a_prompt_that_shows_the_options_and_no_number_to_copy(grader, asks):
+    prompt = Minimal({}, {}).prompt(replace(CHOICE, grader=grader))
+    assert prompt.startswith("Which?\nA. red\nB. blue\nE. neither\n") and asks in prompt
+    assert not any(map(str.isdigit, prompt))
+
+
+def test_an_example_is_the_prompt_and_its_answer():
+    task = Minimal({}, {})
+    assert task.example(CHOICE) == f"{task.prompt(CHOICE)}\n\nAnswer: E"
+
+
+def test_any_column_is_a_placeholder_in_a_prompt_or_a_rubric(tmp_path):
+    templates = {
+        "open": write(tmp_path / "open.txt", "In {place}: {question}"),
+        "judge_score": write(tmp_path / "judge.txt", "{rubric}\n{reply}"),
+    }
+    task = Minimal({}, templates)
+    question = replace(OPEN, fields={"rubric": "5 for\n{reply}"}, tags={"place": "Oslo"})
+    task.check_questions([question, OPEN])
+    assert task.placeholders == {"place", "rubric"}
+    assert [task.prompt(each) for each in (question, OPEN)] == [
+        "In Oslo: What is {answer}?",
+        "In : What is {answer}?",
+    ]
+    assert task.judge_prompt(question, "x") == '"5 for\\n{reply}"\n"x"'
+    with pytest.raises(UsageError, match=r"placeholder \{place\}.*Did you mean 'places'"):
+        task.check_questions([replace(question, tags={"places": "Oslo"})])
+
+
+@pytest.mark.parametrize(
+    ("grader", "expected"), [("numbr", "Did you mean 'number'"), ("number", "'A kite' is not one number")]
+)
+def test_a_question_that_cannot_be_graded_is_refused(grader, expected):
+    with pytest.raises(UsageError, match=expected):
+        Minimal({}, {}).check_questions([replace(OPEN, grader=grader)])

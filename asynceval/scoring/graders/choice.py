@@ -16,7 +16,7 @@ class ChoiceRule:
     uses_judge = False
 
     def grade(self, question: Question, reply: str) -> Verdict | None:
-        return _verdict(question, extract_choice(reply, question.options or {}))
+        return _verdict(question, extract_choice(reply, question.options or {}, question.text))
 
     def read(self, question: Question, judge_reply: str) -> None:
         return None

@@ -12,7 +12,7 @@ from asynceval.scoring.wording import is_doubtful, plain
 _SHORT, _LONG = 3, 200
 """The most words of a phrase that is taken as the answer itself, and characters of an extracted one."""
 _ARTICLE = re.compile(r"^(?:a|an|the) ")
-_IN_NUMBER = re.compile(r"((?<=\d)[.:/](?=\d)|(?<![\w.])[-.](?=\d))")
+_MEANINGFUL = re.compile(r"((?<=\d)[.:/](?=\d)|(?<![\w.])[-.](?=\d)|#)")
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _SENTENCE = re.compile(r"\b(?:i|it|its|he|she|they|is|are|was|were|or)\b")
 
@@ -20,12 +20,16 @@ _SENTENCE = re.compile(r"\b(?:i|it|its|he|she|they|is|are|was|were|or)\b")
 def normalised(text: str) -> str:
     """Without case, punctuation or a leading article, and with numbers in digits."""
     text = _THOUSANDS.sub("", in_digits(unicodedata.normalize("NFKC", text).casefold())).replace("'", "")
-    pieces = _IN_NUMBER.split(text)
+    pieces = _MEANINGFUL.split(text)
     pieces[::2] = [
         "".join(" " if unicodedata.category(mark)[0] == "P" else mark for mark in piece)
         for piece in pieces[::2]
     ]
     return _ARTICLE.sub("", " ".join("".join(pieces).split()))
+
+
+def _golds(question: Question) -> list[str]:
+    return [normalised(plain(gold)) for gold in (question.answer, *question.alternatives) if gold]
 
 
 class Exact(Reader):
@@ -40,7 +44,7 @@ class Exact(Reader):
     def parse(self, question: Question, text: str) -> str | None:
         """A sentence, or a phrase around a gold answer, may hold the answer in more words."""
         answer = normalised(text)
-        golds = [normalised(plain(gold)) for gold in (question.answer, *question.alternatives) if gold]
+        golds = _golds(question)
         if answer in golds:
             return answer
         longest = max([_SHORT, *(len(gold.split()) for gold in golds)])
@@ -49,6 +53,10 @@ class Exact(Reader):
         # Scripts that put no space between words have no word to look for.
         around = any(f" {gold} " in f" {answer} " if gold.isascii() else gold in answer for gold in golds)
         return None if around else answer or None
+
+    def alone(self, question: Question, text: str) -> str | None:
+        """Any short line could be an answer, so only a gold one is known to be."""
+        return answer if (answer := normalised(text)) in _golds(question) else None
 
     def extracted(self, question: Question, judge_reply: str) -> str | None:
         text = plain(judge_reply)

@@ -42,11 +42,18 @@ class MultiChoice(Reader):
         letters, end = _listed(text, options)
         if not letters or not _END.match(text, end):
             return None
+        if "\n" in text[:end] and text[end:].partition("\n")[0].strip("\"')]}. "):
+            return None  # It goes through the options line by line, with remarks.
         # What follows may explain the choice, but neither add to it nor take from it.
         for found in MENTION.finditer(text, end):
             if found[0] in options and (found[0] in letters) == is_rejected(text, found.start()):
                 return None
         return _spelt(letters)
+
+    def alone(self, question: Question, text: str) -> str | None:
+        """A line with one option may be an item in a review of them all."""
+        answer = super().alone(question, text)
+        return answer if answer and len(answer) > 1 else None
 
 
 def _named(text: str, options: Mapping[str, str]) -> bool:

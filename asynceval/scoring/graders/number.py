@@ -24,14 +24,19 @@ _ALONE = {
     "a dozen": "12",
 }
 _WRAPPING = " \n.!\"'()[]{}"
-# A name, as in "frame 3", "3rd" or "3D", or the pronoun.
-_NAME_BEFORE = re.compile(r"\b(?:frame|image|video|step|no|the|this|that|each|which) $", re.I)
-_NAME_AFTER = re.compile(r"[A-Za-z]|-[A-Za-z]| (?:frames|images)\b| (?:of|another|can)\b", re.IGNORECASE)
-_BOUND = re.compile(
-    r"\b(?:than|at (?:least|most)|up to|or (?:more|less|fewer))\b|\b(?:over|under|above|below) \d"
-    r"|[<>≤≥]|\d\+",
+# A name, as in "frame 3", "3rd" or "3D".
+_NAME_BEFORE = re.compile(r"\b(?:frame|image|video|step) $", re.I)
+_NAME_AFTER = re.compile(r"(?:st|nd|rd|th|D)\b|-[A-Za-z]| (?:frames|images)\b")
+_PRONOUN = re.compile(
+    r"\b(?:an?|the|this|that|no|each|which)(?: (?!is|has|only)\w+)? one\b|\bone (?:of|another|can)\b",
     re.IGNORECASE,
 )
+_BOUND = re.compile(
+    r"\b(?:than|at (?:least|most)|up to|or (?:more|less|fewer))\b|\b(?:over|under|above|below) \d"
+    r"|[<>≤≥]|\d\+|(?:^|\n)1[.)] ",
+    re.IGNORECASE,
+)
+_RUNS_ON = re.compile(r"[A-Za-z\d]")
 _NEXT_WORD = re.compile(r" [A-Za-z]+")
 
 # As VSI-Bench's scorer works them out, in which the bounds 0.45 and 0.2 fall just short.
@@ -67,7 +72,8 @@ class _Quantity(NamedTuple):
 
 
 def _quantity(found: re.Match[str]) -> _Quantity | None:
-    value = value_of(found)
+    """None for one that runs on, as in "5k"."""
+    value = None if _RUNS_ON.match(found.string, found.end()) else value_of(found)
     return None if value is None else _Quantity(value, unit_of(found))
 
 
@@ -101,10 +107,7 @@ class Number(Reader):
     def parse(self, question: Question, text: str) -> str | None:
         if quantity := _whole(text):
             return str(quantity)
-        first, _, rest = text.partition("\n")
-        if rest and (quantity := _whole(first)) and not _whole(rest.rpartition("\n")[2]):
-            return str(quantity) if self.parse(question, rest[:300]) in (None, str(quantity)) else None
-        text = in_digits(text)
+        text = in_digits(_PRONOUN.sub("it", text))
         if is_doubtful(text) or _BOUND.search(text):
             return None
         asked = in_digits(question.text).lower()

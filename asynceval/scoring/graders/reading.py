@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from asynceval.core.digest import digest
 from asynceval.core.question import Question
@@ -11,7 +11,7 @@ from asynceval.core.records import NO_CHOICE
 from asynceval.core.request import Request, Text
 from asynceval.scoring.graders.base import Verdict
 from asynceval.scoring.graders.statements import stated
-from asynceval.scoring.wording import plain
+from asynceval.scoring.wording import plain, plain_answer
 
 NO_ANSWER = "NO_ANSWER"
 """The judge's word for it. "None" could be a count, or a gold answer."""
@@ -39,11 +39,19 @@ class Reader(ABC):
     def parse(self, question: Question, text: str) -> str | None:
         """The one answer that a stretch of plain text gives, if that is beyond doubt."""
 
+    def alone(self, question: Question, text: str) -> str | None:
+        """As `parse`, for an answer with nothing around it."""
+        try:
+            self.gold(text, question.options)
+        except ValueError:
+            return None
+        return self.parse(question, text)
+
     def match(self, question: Question, answer: str, gold: str) -> float:
         return float(answer == gold)
 
     def find(self, question: Question, reply: str) -> str | None:
-        return stated(plain(reply), lambda text: self.parse(question, text))
+        return stated(plain_answer(reply), partial(self.parse, question), partial(self.alone, question))
 
     def extracted(self, question: Question, judge_reply: str) -> str | None:
         return self.find(question, judge_reply)

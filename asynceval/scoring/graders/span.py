@@ -27,6 +27,8 @@ _RANGE = re.compile(
 )
 _AND = re.compile(r" and (?:about |around )?", re.IGNORECASE)
 _COMMA = re.compile(rf"{_MARKS}[,;]{_MARKS}")
+_MORE = re.compile(r" ?[,;] ?\d")
+_BARE = re.compile(r"(?:[\W_]|from|to|between|and|start|end|time)*+", re.IGNORECASE)
 _STARTS = re.compile(r"\b(?:start|begin|from)[^\d]{0,40}$", re.IGNORECASE)
 _ENDS = re.compile(r"[^\d]{0,80}\b(?:end|finish|stop|until)[^\d]{0,30}", re.IGNORECASE)
 _OTHER_UNIT_BEFORE = re.compile(r"\b(?:frames?|images?)\W{1,3}$|(?<![^\s\[(])-$", re.IGNORECASE)
@@ -40,7 +42,7 @@ class Span(Reader):
     def gold(self, text: str, options: Mapping[str, str] | None) -> str:
         text = re.sub(r"^([\d.:]+) +([\d.:]+)$", r"\1 to \2", plain(text))
         spans = list(_spans(text))
-        if len(spans) != 1 or spans[0] is None or len(_TIME.findall(text)) != 2:
+        if len(spans) != 1 or spans[0] is None or not _BARE.fullmatch(_TIME.sub("", text, 2)):
             raise ValueError("is not a start and an end, such as 3.5 to 9 or 1:05 to 1:20.")
         if spans[0][0] >= spans[0][1]:
             raise ValueError("does not end after it starts.")
@@ -66,7 +68,7 @@ def _spans(text: str) -> Iterator[tuple[Fraction, Fraction] | None]:
         if not (
             _RANGE.fullmatch(gap)
             or (_AND.fullmatch(gap) and "between" in before[-24:].lower())
-            or (_COMMA.fullmatch(gap) and bracketed)
+            or (_COMMA.fullmatch(gap) and bracketed and not _MORE.match(text, second.end()))
             or (_STARTS.search(before) and _ENDS.fullmatch(gap))
         ):
             continue

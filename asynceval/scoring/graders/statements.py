@@ -18,33 +18,53 @@ _LEAD_IN = re.compile(
     r"\b(?:(?:the|my|final|correct|best) answers?|correct (?:options?|choices?)) (?:is|are|would be)\b:?",
     re.IGNORECASE,
 )
+_BREAK = re.compile(r"\n|(?<=[.!。]) |, (?=because|since|as)| (?=because|since)")
+_GOES_ON = re.compile(
+    r"^\W{0,3}(?:or|and|but|no|maybe|perhaps|however|actually)\b|\b(?:also|as well|too|instead)\b",
+    re.IGNORECASE,
+)
+
+Parser = Callable[[str], str | None]
 
 
-def stated(text: str, parse: Callable[[str], str | None]) -> str | None:
-    """What `parse` finds after each "Answer:", or else "the answer is", or else in the text as a whole.
+def stated(text: str, parse: Parser, alone: Parser) -> str | None:
+    """The answer after each "Answer:", or else after "the answer is", or else in the text as a whole.
 
     Statements must agree, but a final answer outranks the others, as does one after a retraction.
+    `parse` reads prose, and `alone` only an answer with nothing around it.
     """
     marks = list(_LABEL.finditer(text))
     marks = [mark for mark in marks if mark["final"]] or marks
     marks = marks or [mark for mark in _LEAD_IN.finditer(text) if not is_supposed(text, *mark.span())]
     if not marks:
-        return _unmarked(text, parse)
+        return _unmarked(text, parse, alone)
     if len(marks) > _MOST_STATEMENTS or RETRACTION.search(text, marks[-1].end()):
         return None
-    marks = [mark for mark in marks if not RETRACTION.search(text, mark.end())]
-    answers = {_after(text, mark.end(), parse) for mark in marks}
+    answers = set()
+    for mark in marks:
+        if not RETRACTION.search(text, mark.end()):
+            rest = text[mark.end() : mark.end() + _LONGEST].strip()
+            while again := _LABEL.match(rest):
+                rest = rest[again.end() :].strip()
+            first, second, *_ = _BREAK.split(f"{rest}\n", 2)
+            answers.add(parse(rest) or _explained(first, second, parse, alone))
     return answers.pop() if len(answers) == 1 else None
 
 
-def _after(text: str, start: int, parse: Callable[[str], str | None]) -> str | None:
-    """An answer may take several lines, or be followed by lines that explain it."""
-    rest = text[start : start + _LONGEST].strip()
-    while again := _LABEL.match(rest):
-        rest = rest[again.end() :].strip()
-    line = rest.partition("\n")[0]
-    return parse(rest) or (parse(line) if line != rest and not parse(rest[len(line) + 1 :]) else None)
+def _explained(statement: str, beside: str, parse: Parser, alone: Parser) -> str | None:
+    """A bare answer stands, whatever the prose `beside` it counts or denies, unless that adds another."""
+    answer = alone(statement) if len(statement) <= _LONGEST else None
+    rival = parse(beside) if len(beside) <= _LONGEST and len(beside.split()) <= 3 else None
+    return answer if rival in (None, answer) and not _GOES_ON.search(beside) else None
 
 
-def _unmarked(text: str, parse: Callable[[str], str | None]) -> str | None:
-    return parse(text) if len(text) <= _LONGEST and not RETRACTION.search(text) else None
+def _unmarked(text: str, parse: Parser, alone: Parser) -> str | None:
+    """The whole text, or else a first or a last line that is a bare answer."""
+    retracts = RETRACTION.search(text)
+    if len(text) <= _LONGEST and not retracts and (answer := parse(text)):
+        return answer
+    if len(lines := text.split("\n")) == 1:
+        return None
+    opening = None if retracts else _explained(lines[0], lines[1], parse, alone)
+    answers = {opening, _explained(lines[-1], lines[-2], parse, alone)} - {None}
+    return answers.pop() if len(answers) == 1 else None
