@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
+from asynceval.core.framing import Sampling
 from asynceval.core.reply import AS_ASKED, Failure, Reply, Service
 from asynceval.core.request import Blob, Request, Shape, Video
 from asynceval.core.settings import Endpoint, Model
@@ -193,6 +194,10 @@ class Provider(ABC):
     def request_options(self) -> dict[str, Any]:
         """The provider options that can change a reply, and so belong in its key."""
         return self.model.provider_options
+
+    def sampling(self, fps: float | None) -> Sampling | None:
+        """The fixed rate at which the host samples a clip sent with this `fps`, if that is known."""
+        return None
 
     def notices(self) -> list[str]:
         """What a user should know of this model before paying for it, such as its shutdown date."""

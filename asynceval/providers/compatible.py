@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import ClassVar, Literal
 
+from asynceval.core.framing import Sampling
 from asynceval.core.reply import Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.providers.base import Access
@@ -75,6 +76,8 @@ class Compatible(JsonProvider):
     options: ChatOptions
     output_cap_field: ClassVar[CapField] = "max_tokens"
     video_fps_field: ClassVar[FpsField] = "none"
+    default_sampling: ClassVar[Sampling | None] = None
+    """Only for hosts that keep to the rate that they are sent. A self-hosted server may not."""
 
     def path(self, access: Access) -> str:
         return "/chat/completions"
@@ -111,6 +114,10 @@ class Compatible(JsonProvider):
         if part.fps and self._fps_field in ("inside", "beside"):
             (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps
         return video
+
+    def sampling(self, fps: float | None) -> Sampling | None:
+        usual = self.default_sampling if self._fps_field == self.video_fps_field else None
+        return usual and Sampling(fps or usual.fps, usual.least_frames)
 
     @property
     def _fps_field(self) -> FpsField:

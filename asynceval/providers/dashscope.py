@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from asynceval.core.framing import Sampling
 from asynceval.providers.base import Billing, Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import Compatible
@@ -31,6 +32,7 @@ class DashScope(Compatible):
     key_required = True
     output_cap_field = "max_completion_tokens"
     video_fps_field = "beside"
+    default_sampling = Sampling(2, least_frames=4)
     hard_limits = Limits(
         images=250,
         image_bytes=_DATA_URI_BYTES,

@@ -7,6 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from asynceval.core.errors import UsageError
+from asynceval.core.framing import Sampling
 from asynceval.core.reply import Action, Cause, Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.core.settings import Model, Positive
@@ -99,6 +100,11 @@ class Gemini(JsonProvider):
         # By the name, not by the model that serves it: what a run sends must not change under one key.
         takes_processing = (version(self.named_model, "gemini") or 3) >= 3
         self._processing = options.media_processing or ("static" if takes_processing else "omit")
+        # Otherwise the model may browse the video, and choose its own frames.
+        self._fixed_rate = self._processing in (("static",) if takes_processing else ("static", "omit"))
+
+    def sampling(self, fps: float | None) -> Sampling | None:
+        return Sampling(fps or 1) if self._fixed_rate else None
 
     @property
     def _resource(self) -> str:
