@@ -50,13 +50,24 @@ def cache(action: str, cache_dir: Path | None) -> None:
 @command([], "list")
 def list_plugins() -> None:
     """List the tasks and the providers."""
-    from asynceval.core.plugins import Kind, load_plugin, registered
+    from asynceval.core.plugins import load_plugin, registered
+    from asynceval.tasks import task_class, task_names
 
-    for kind in get_args(Kind):
-        click.echo(f"{kind.capitalize()}s:")
-        for name in registered(kind):
+    def task(name: str) -> str:
+        kind = task_class(name)
+        return kind.description + (f" [checked against {kind.checked}]" if kind.checked else "")
+
+    def provider(name: str) -> str:
+        return str(load_plugin("provider", name).description)
+
+    for heading, names, describe in (
+        ("Tasks", task_names(), task),
+        ("Providers", registered("provider"), provider),
+    ):
+        click.echo(f"{heading}:")
+        for name in names:
             try:
-                about = load_plugin(kind, name).description
+                about = describe(name)
             except UsageError as error:
                 about = str(error)
             click.echo(printable(f"  {name:<19}{about}"))

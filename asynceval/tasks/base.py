@@ -1,11 +1,12 @@
 """What the engine asks of a benchmark. A new one need only write `load`."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.framing import FrameRule, VideoRule
@@ -37,6 +38,9 @@ from asynceval.tasks.prompts import (
 )
 from asynceval.tasks.tables import Columns, Problems, Row, read_rows
 
+Checked = Literal["a published score", "real rows", "a stand-in layout"]
+RELEASE_DEFECTS = 0.02
+"""With more bad rows than this for each good one, it is the wrong file and not a flawed release."""
 _PROMPTS = {
     "multi-choice": "multi_choice",
     "yes-no": "yes_no",
@@ -61,8 +65,8 @@ class Release:
 
     repositories: tuple[str, ...]
     """Its name, then any former ones."""
-    questions: tuple[str, ...]
-    """All that `load` reads."""
+    questions: tuple[str | tuple[str, ...], ...]
+    """All that `load` reads. Of several patterns in a tuple, the first that matches is used."""
     archives: tuple[str, ...] = ()
     """Zip and tar files that hold videos. Videos that lie loose in the repository need no pattern."""
     edition: str = ""
@@ -73,10 +77,14 @@ class Release:
 
 class Task(ABC):
     description: ClassVar[str] = ""
+    checked: ClassVar[Checked | None] = None
+    """What its loading and scoring were checked against."""
     frame_rule: ClassVar[FrameRule] = FrameRule(count=32, fps=1, max_side=720)
     video_rule: ClassVar[VideoRule] = VideoRule(max_side=720)
     native_video: ClassVar[bool] = False
     """The protocol sends video, not frames, to a model that prefers it."""
+    needs_sound: ClassVar[bool] = False
+    """A run that sends no sound is not the benchmark's own result."""
     strata: ClassVar[tuple[str, ...]] = ()
     """The tags that subsets are stratified by."""
     paper_extraction: ClassVar[Extraction | None] = None
@@ -86,6 +94,10 @@ class Task(ABC):
     default_templates: ClassVar[Mapping[str, str]] = TEMPLATES
     options_type: ClassVar[type[TaskOptions]] = TaskOptions
 
+    name: str = ""
+    """Set by `load_task`. For a task in a file, it does not depend on where the file is."""
+    default_data: Path | None = None
+    """Where the questions are if no data is given, and there is no release."""
     scale: Scale = USUAL_SCALE
     """The lowest and the highest score of `judge-score`."""
     tolerance: Tolerance = Tolerance()
@@ -99,7 +111,8 @@ class Task(ABC):
         """Raises UsageError for an unknown option, template name or placeholder."""
         self.options = self.options_type.parse(options)
         self.request_options = self.options.model_dump(mode="json")
-        self.templates = load_templates(self.default_templates, templates)
+        self.notes: list[str] = []
+        self.templates = load_templates(self.default_templates, templates, self.notes)
         self._users_columns = columns_named(self.templates) - columns_named(self.default_templates)
         if isinstance(self.options, GradingOptions):
             self.scale = self.options.scale or self.scale
@@ -117,6 +130,11 @@ class Task(ABC):
     def rows(self, path: Path, columns: Columns, problems: Problems) -> Iterator[Row]:
         """For `load`: the rows of a table in any format, read as the task's options say."""
         return read_rows(path, columns, problems, encoding=self.options.encoding, sheet=self.options.sheet)
+
+    def settle(self, problems: Problems, usable: int) -> None:
+        """For `load`: raises for the bad rows, unless they are a release's few or the user skips them."""
+        allowance = RELEASE_DEFECTS if self.release else 0
+        problems.check(usable, math.inf if self.options.skip_bad_rows else allowance)
 
     @property
     def placeholders(self) -> frozenset[str]:

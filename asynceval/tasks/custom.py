@@ -1,38 +1,31 @@
 """The user's own questions, from a table in any format (docs/custom-data.md)."""
 
 import difflib
+import os
 import re
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from functools import lru_cache
-from itertools import takewhile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from pathlib import Path
-from typing import Literal
-
-import orjson
+from typing import Any
 
 from asynceval.core.errors import UsageError
 from asynceval.core.layout import Breakdown
-from asynceval.core.question import Clip, Question, Source
+from asynceval.core.question import Question
 from asynceval.core.text import counted
+from asynceval.tasks.answers import GRADER, AnswerFormat, Answers, grader_named
 from asynceval.tasks.base import Dataset, Task
-from asynceval.tasks.choices import (
-    LETTERED,
-    LETTERS,
-    gold_at_index,
-    gold_letter,
-    lettered,
-    letters_with_text,
-    without_letters,
-)
-from asynceval.tasks.files import is_video, question_files, source_finder
-from asynceval.tasks.options import TaskOptions, reading
+from asynceval.tasks.files import IMAGE_SUFFIXES, absolute, is_video, question_files, source_finder
+from asynceval.tasks.grading import GradingOptions
+from asynceval.tasks.options import reading
+from asynceval.tasks.reading import IMAGE, MAX_BREAKDOWN_VALUES, Label, QuestionReader, as_label
 from asynceval.tasks.tables import Columns, Problems, Row
 from asynceval.tasks.tables.header import column_name
-from asynceval.tasks.tables.values import PLACEHOLDERS, Damaged, as_text, plain, shown
+from asynceval.tasks.tables.patterns import Derived, columns_in, find_cell, is_pattern
+from asynceval.tasks.tables.values import as_list, shown
 
-REQUIRED = ("id", "question", "answer")
-OPTIONAL = ("options", "video", "start", "end", "group")
+BY_NAME = ("id", "question", "answer", "options", "video", "start", "end", "group")
+"""The columns that their name is enough for. A column called `image` or `grader` may well be a label."""
 ALIASES = {
     "id": ("qid", "question_id"),
     "answer": ("gold", "correct_answer"),
@@ -41,23 +34,32 @@ ALIASES = {
     "start": ("start_time", "start_seconds", "video_start"),
     "end": ("end_time", "end_seconds", "video_end"),
 }
-MAX_BREAKDOWN_VALUES = 50
-_OPTION_COLUMN = re.compile(r"(?:options?|choices?|opt)_?([a-w]|\d\d?)")
+MAX_EXAMPLES = 100
+ROWS_SEARCHED_FOR_MEDIA = 200
+_ABOUT_VIDEO = re.compile(r"vid|clip|movie|film|file|path|^key\d$")
+_IMAGE_COLUMN = re.compile(r"(image|img|picture|photo)s?(_?(path|file|name|file_?name)s?)?")
 
 
-class Options(TaskOptions):
+class Options(GradingOptions):
     id_column: str | None = reading()
     question_column: str | None = reading()
     answer_column: str | None = reading()
     options_column: str | None = reading()
     video_column: str | None = reading()
+    image_column: str | None = reading()
     start_column: str | None = reading()
     end_column: str | None = reading()
     group_column: str | None = reading()
+    grader_column: str | None = reading()
     option_columns: tuple[str, ...] | str = reading(())
     """A column for each option, in order: a list, or names between commas."""
     option_separator: str | None = reading()
-    answer_format: Literal["auto", "letter", "text", "index0", "index1"] = reading("auto")
+    answer_format: AnswerFormat = reading("auto")
+    grader: str | None = reading()
+    files: str | None = reading()
+    """A glob pattern for the tables in the data's folder, if there are several."""
+    examples: str | None = reading()
+    """A table of few-shot examples, beside the questions."""
 
 
 class Custom(Task):
@@ -66,200 +68,195 @@ class Custom(Task):
     options_type = Options
     options: Options
 
+    def __init__(self, options: Mapping[str, Any], templates: Mapping[str, Path]) -> None:
+        super().__init__(options, templates)
+        if self.options.examples:  # With and without examples are two runs.
+            self.request_options["examples"] = Path(self.options.examples).name
+        try:
+            self.grader = grader_named(self.options.grader, self.graders) if self.options.grader else None
+        except ValueError as error:
+            raise UsageError(f"Task option 'grader': {error}") from None
+
     def load(self, data: Path) -> Dataset:
-        root, files = question_files(data, "questions.*", "*")
-        if len(files) > 1:
-            names = ", ".join(path.name for path in files[:10])
-            raise UsageError(f"{root} holds several tables ({names}). Point --data at one of them.")
-        problems = Problems()
-        reader = _Reader(self.options, source_finder(root), problems)
-        questions = [reader.question(row) for row in self.rows(files[0], reader.columns, problems)]
-        problems.check()
-        if reader.unmet:
-            names = " or ".join(map(shown, reader.unmet))
-            raise UsageError(f"{files[0]} has no column {names}. Check the task options that name columns.")
+        pattern = self.options.files
+        root, files = question_files(data, *([pattern] if pattern else ["questions.*", "*"]))
+        shots = absolute(root / self.options.examples) if self.options.examples else None
+        files = [path for path in files if path != shots] or files
+        if len(files) > 1 and not pattern:
+            raise UsageError(
+                f"{root} holds several tables ({', '.join(path.name for path in files[:10])}). Point --data "
+                "at one of them, or read them as one with --task-option 'files=*'."
+            )
+        table = _Table(self, root, files)
+        questions, notes = table.questions, table.problems.notes + table.notes()
+        if shots:
+            shots = shots if shots.exists() else absolute(self.options.examples or "")
+            questions = _with_examples(questions, _Table(self, shots.parent, [shots]), shots, notes)
         breakdowns: list[Breakdown] = [
             {"tag": tag, "title": tag.replace("_", " ").capitalize()}
-            for tag, values in sorted(reader.tag_values.items())
+            for tag, values in sorted(table.tag_values.items())
             if len(values) <= MAX_BREAKDOWN_VALUES
         ]
-        return Dataset(
-            questions=questions,
-            layout={"title": files[0].stem, "breakdowns": breakdowns},
-            notes=problems.notes + reader.notes(questions),
-        )
+        title = files[0].stem if len(files) == 1 else root.name
+        return Dataset(questions=questions, layout={"title": title, "breakdowns": breakdowns}, notes=notes)
 
 
-class _Reader:
-    """Turns rows into questions. Rows share their equal tags and clips, which keeps a long file lean."""
+class _Table:
+    """Works out what the columns of the user's files are, and reads them."""
 
-    def __init__(self, options: Options, source_at: Callable[[str], Source], problems: Problems) -> None:
-        self._problems = problems
-        self._options = options
-        self._source_at = source_at
-        self._seen: dict[str, int] = {}
-        self._shapes: dict[tuple[str, ...], tuple[list[str], list[str]]] = {}
-        self._shared_tags = lru_cache(4096)(self._tags)
-        self._shared_clips = lru_cache(4096)(self._clips)
-        self.tag_values: dict[str, set[str]] = {}
-
-        chosen = {
-            name: theirs for name in REQUIRED + OPTIONAL if (theirs := getattr(options, f"{name}_column"))
-        }
-        fix = "Rename a column, or choose one with --task-option {column}_column=NAME."
-        self.columns = Columns(REQUIRED, OPTIONAL, ALIASES, chosen, fix)
+    def __init__(self, task: Custom, root: Path, files: Sequence[Path]) -> None:
+        options = task.options
+        self.problems = Problems()
+        self._video_at = source_finder(root)
+        self._several_files = len(files) > 1
+        self._placeholders = task.placeholders
+        self._tag_columns: dict[tuple[str, ...], list[str]] = {}
         listed = options.option_columns
-        self._listed = [
-            column_name(name) for name in (listed.split(",") if isinstance(listed, str) else listed)
-        ]
+        self._answers = Answers(
+            graders=task.graders,
+            grader=task.grader,
+            form=options.answer_format,
+            option_columns=[
+                column_name(n) for n in (listed.split(",") if isinstance(listed, str) else listed)
+            ],
+            option_separator=options.option_separator,
+        )
+        self._columns, self._patterns = _mapping(options)
+        reader = QuestionReader(
+            self.problems,
+            self._answers,
+            video_at=self._video_at,
+            image_at=source_finder(root, IMAGE_SUFFIXES),
+            labels=self._labels,
+            placeholders=task.placeholders,
+            several_files=self._several_files,
+        )
+        rows = (row for path in files for row in task.rows(path, self._columns, self.problems))
+        first = list(islice(rows, ROWS_SEARCHED_FOR_MEDIA))
+        self._find_media(first)
+        self._derived = Derived(self._patterns)
+        self.questions = reader.read(map(self._derived.add_to, chain(first, rows)))
+        self.tag_values = reader.tag_values
+        if self._tag_columns:
+            self._check_named_columns(files[0])
+        task.settle(self.problems, len(self.questions))
+
+    def _find_media(self, rows: list[Row]) -> None:
+        """Takes a column whose name suggests videos or images for them, if its cells bear that out."""
+        names = {ours: column_name(name) for row in rows for ours, name in row.origin.headings.items()}
+        keys = {f"key{depth}" for row in rows for depth in range(1, len(row.keys) + 1)}
+        for name in [*names.values(), *sorted(keys)]:
+            cells = (cell for row in rows for cell in _cells(row, name))
+            if IMAGE not in self._patterns and _IMAGE_COLUMN.fullmatch(name) and any(map(_is_image, cells)):
+                self._patterns[IMAGE] = [name]
+            elif "video" in {*names, *self._patterns, *self._columns.chosen} or not _ABOUT_VIDEO.search(name):
+                continue
+            elif name in ("video", *ALIASES["video"]) or any(map(self._is_video_here, cells)):
+                self._patterns["video"] = [name]
+                self.problems.notes.append(f"The videos are taken from '{name}'.")
+
+    def _is_video_here(self, cell: object) -> bool:
+        text = as_label(cell)
+        path = self._video_at(text).path if isinstance(text, str) and text.isprintable() and text else ""
+        return is_video(path) and os.path.isfile(path)  # noqa: PTH113 (Path raises on a name that is too long)
+
+    def _labels(self, row: Row) -> Iterator[tuple[str, Label]]:
+        if (shape := tuple(row.cells)) not in self._tag_columns:
+            spent = [*self._patterns.get(IMAGE, ()), *self._patterns.get("answer", ())]
+            used = {*BY_NAME, IMAGE, GRADER, *self._answers.spread(shape), *chain(*map(columns_in, spent))}
+            self._tag_columns[shape] = sorted(set(shape) - used)
+        if self._several_files and "file" not in row.cells:
+            yield "file", row.origin.path.stem
+        for name in self._tag_columns[shape]:
+            yield name, as_label(row.cells[name])
 
     @property
     def _met(self) -> set[str]:
-        return {name for shape in self._shapes for name in shape}
+        return {name for shape in self._tag_columns for name in shape}
 
-    @property
-    def unmet(self) -> list[str]:
-        """The columns that the task's options name and no row has."""
-        sought = {**self.columns.chosen, **{name: name for name in self._listed}}
-        return [theirs for name, theirs in sought.items() if name not in self._met]
+    def _check_named_columns(self, path: Path) -> None:
+        fix = "Check the task options that name columns."
+        sought = {**self._columns.chosen, **{name: name for name in self._answers.option_columns}}
+        if unmet := [theirs for name, theirs in sought.items() if name not in self._met]:
+            raise UsageError(f"{path} has no column {' or '.join(map(shown, unmet))}. {fix}")
+        for name in self._derived.unmet:
+            if self._patterns[name]:
+                raise UsageError(f"{path}: {name.split()[0]}_column {self._derived.lacking(name)} {fix}")
 
-    def question(self, row: Row) -> Question:
-        shape = tuple(row.cells)
-        if shape not in self._shapes:
-            spread = self._listed or _option_columns(shape)
-            self._shapes[shape] = spread, sorted(set(shape) - {*REQUIRED, *OPTIONAL, *spread})
-        spread, others = self._shapes[shape]
-        name, text = row.claim("id", row.name("id"), self._seen), row.text("question")
-        options = self._read_options(row, spread)
-        return Question(
-            id=name,
-            text=text,
-            answer=row.text("answer") if options is None else self._read_answer(row, options),
-            options=options,
-            clips=self._read_clips(row),
-            group=row.optional_name("group") or None,
-            tags=self._shared_tags(tuple((tag, _tag_text(row.cells[tag])) for tag in others)),
-        )
-
-    def notes(self, questions: list[Question]) -> list[str]:
+    def notes(self) -> list[str]:
         notes = []
-        absent = [name for name in OPTIONAL if name not in self._met]
+        absent = [name for name in BY_NAME if name not in self._met and name != "answer"]
         for tag, values in sorted(self.tag_values.items()):
             meant = difflib.get_close_matches(tag, absent, n=1, cutoff=0.75)
             if "video" in absent and any(map(is_video, values)):
                 meant = ["video"]
+            if tag == "grader" and GRADER not in self._patterns and values <= set(self._answers.graders):
+                meant = ["grader"]
             if meant:
                 notes.append(
                     f"The column '{tag}' is only a label. If it is the {meant[0]} column, add "
                     f"--task-option {meant[0]}_column={tag}."
                 )
-            elif len(values) > MAX_BREAKDOWN_VALUES:
+            elif len(values) > MAX_BREAKDOWN_VALUES and tag not in self._placeholders:
                 notes.append(
                     f"The column '{tag}' has over {MAX_BREAKDOWN_VALUES} values, so it is no breakdown."
                 )
-        if 0 < (unseen := sum(not question.clips for question in questions)) < len(questions):
+        unseen = sum(not (question.clips or question.images) for question in self.questions)
+        if unseen == len(self.questions):
+            notes.append("No question has a video or an image, so all are asked as text only.")
+        elif unseen:
             notes.append(f"{counted(unseen, 'question')} without a video will be asked as text only.")
         return notes
 
-    def _tags(self, pairs: tuple[tuple[str, str], ...]) -> dict[str, str] | None:
-        tags = {tag: self._problems.one_spelling(tag, value) for tag, value in pairs if value}
-        for tag, value in tags.items():
-            if len(values := self.tag_values.setdefault(tag, set())) <= MAX_BREAKDOWN_VALUES:
-                values.add(value)
-        return tags or None
 
-    def _clips(self, paths: tuple[str, ...], start: float | None, end: float | None) -> tuple[Clip, ...]:
-        return tuple(Clip(self._source_at(path), start, end) for path in paths)
-
-    def _read_clips(self, row: Row) -> tuple[Clip, ...]:
-        paths = [path for path in row.items("video") if path.lower() not in PLACEHOLDERS]
-        if len(paths) == 1 and "," in paths[0]:
-            parts = [part.strip() for part in paths[0].split(",")]
-            paths = parts if all(map(is_video, parts)) else paths
-        for path in paths:
-            if path.startswith(("http://", "https://")):
-                row.fail("video", "is a web address. Download the video, and give its path.")
-            elif "\0" in path or "\t" in path or "\r" in path:
-                row.fail("video", f"{shown(path)} holds a control character. Write \\ in a path as /.")
-        start, end = row.window("start", "end")
-        if not paths and (start or end):
-            row.fail(
-                "video", "is empty, though the row has a start or an end. Name the video, or clear them."
-            )
-        return self._shared_clips(tuple(paths), start, end)
-
-    def _read_options(self, row: Row, spread: list[str]) -> dict[str, str] | None:
-        cell = row.cells.get("options")
-        if isinstance(cell, str) and cell.lstrip().startswith("{"):
-            with suppress(orjson.JSONDecodeError):
-                cell = orjson.loads(cell)
-        texts: list[str]
-        if isinstance(cell, dict):
-            texts = row.read("options", lambda _: _by_letter(cell), [])
+def _mapping(options: Options) -> tuple[Columns, dict[str, list[str]]]:
+    """The columns that only need renaming, and the patterns of those that are made from others."""
+    chosen: dict[str, str] = {}
+    patterns: dict[str, list[str]] = {}
+    for name in (*BY_NAME, IMAGE, GRADER):
+        if not (theirs := getattr(options, f"{name.split()[0]}_column")):
+            continue
+        taken = column_name(theirs) in map(column_name, chosen.values())
+        if name not in BY_NAME or is_pattern(theirs) or taken:
+            patterns[name] = [theirs]
+            if name in ("question", "answer"):
+                chosen[name] = columns_in(theirs)[0]
         else:
-            texts = row.items("options", self._options.option_separator)
-        if len(texts) == 1 and texts[0].lower() in PLACEHOLDERS:
-            texts = []
-        in_columns = [row.optional(column) for column in spread]
-        if any(texts) and any(in_columns):
-            row.fail(
-                "options", f"is filled in, and so is a column such as '{spread[0]}'. Keep one of the two."
-            )
-        if any(texts):
-            return lettered(row, "options", without_letters(texts))
-        return lettered(row, spread[0], without_letters(in_columns)) if any(in_columns) else None
-
-    def _read_answer(self, row: Row, options: Mapping[str, str]) -> str:
-        form = self._options.answer_format
-        if form == "letter":
-            return gold_letter(row, "answer", options)
-        if form in ("index0", "index1"):
-            return gold_at_index(row, "answer", options, first=int(form[-1]))
-        answer = row.text("answer")
-        readings = set(letters_with_text(answer, options))
-        if form == "auto":
-            if (letter := plain(answer).strip("().:").upper()) in options:
-                readings = {letter} if letter in readings else readings | {letter}
-            elif (both := LETTERED.fullmatch(answer)) and not readings:
-                readings = {both[1].upper()} & set(letters_with_text(both[2], options))
-        if len(readings) == 1:
-            return readings.pop()
-        if readings:
-            row.fail(
-                "answer",
-                f"{shown(answer)} could mean option {' or '.join(sorted(readings))}. Give letters with "
-                "--task-option answer_format=letter, or texts with answer_format=text.",
-            )
-        elif len(options) > 1:
-            hint = " For positions, add --task-option answer_format=index0 or index1." * answer.isdecimal()
-            letters = ", ".join(options)
-            row.fail("answer", f"{shown(answer)} is neither a letter ({letters}) nor an option's text.{hint}")
-        return ""
+            chosen[name] = theirs
+    in_gold = {name for pattern in patterns.get("answer", ()) for name in columns_in(pattern)}
+    for edge in ("start", "end"):
+        if in_gold & {edge, *ALIASES[edge]}:  # A window on the gold span would give it away.
+            patterns.setdefault(edge, [])
+    required = ["id"] * ("id" in chosen) + ["question"] + ["answer"] * (options.answer_format != "none")
+    optional = [name for name in BY_NAME if name not in required and name not in patterns]
+    fix = "Rename a column, or choose one with --task-option {column}_column=NAME."
+    no_answers = {"answer": " If the file has none, add --task-option answer_format=none."}
+    return Columns(required, optional, ALIASES, chosen, fix, no_answers), patterns
 
 
-def _option_columns(names: tuple[str, ...]) -> list[str]:
-    """`option_a`, `choice1` and the like, or plain `A`, `B`, ..., in the options' order."""
-    keyed = {found[1].zfill(2): name for name in names if (found := _OPTION_COLUMN.fullmatch(name))}
-    if len(keyed) > 1:
-        if not all(key[1].isalpha() for key in keyed):
-            return [keyed[key] for key in sorted(keyed)]
-        # A JSON row can leave an option out, and the later ones must keep their letters.
-        return [keyed.get(f"0{letter}", "") for letter in LETTERS.lower() if f"0{letter}" <= max(keyed)]
-    for series in (LETTERS.lower(), [f"a{number}" for number in range(len(LETTERS))]):
-        if len(present := list(takewhile(names.__contains__, series))) > 1:
-            return present
-    return []
+def _cells(row: Row, name: str) -> list[object]:
+    try:
+        cell = find_cell(row, name)
+        return as_list(cell) if isinstance(cell, str | list) else [cell]
+    except KeyError:
+        return []
 
 
-def _by_letter(options: Mapping[str, object]) -> list[str]:
-    texts = {key.strip().upper(): as_text(text) for key, text in options.items()}
-    if not set(texts) <= set(LETTERS):
-        raise ValueError(f"must be a list, or an object whose keys are letters from A to {LETTERS[-1]}.")
-    return [texts.get(letter, "") for letter in LETTERS]
+def _is_image(cell: object) -> bool:
+    packed = isinstance(cell, bytes) or (isinstance(cell, dict) and "bytes" in cell)
+    return packed or str(as_label(cell)).lower().endswith(IMAGE_SUFFIXES)
 
 
-def _tag_text(cell: object) -> str:
-    """A column that we only carry along never stops a run."""
-    if isinstance(cell, list):
-        return ", ".join(map(_tag_text, cell))
-    return "" if isinstance(cell, dict | bytes | Damaged) else as_text(cell)
+def _with_examples(questions: list[Question], table: _Table, path: Path, notes: list[str]) -> list[Question]:
+    examples = tuple(table.questions)
+    if len(examples) > MAX_EXAMPLES or not examples[0].answer:
+        raise UsageError(f"{path} must hold at most {MAX_EXAMPLES} examples, each with its answer.")
+    notes += table.problems.notes
+
+    def others(question: Question) -> tuple[Question, ...]:
+        """A question is never shown its own answer."""
+        asked = question.text, question.clips, question.images
+        kept = tuple(one for one in examples if (one.text, one.clips, one.images) != asked)
+        return examples if len(kept) == len(examples) else kept
+
+    return [replace(question, examples=others(question)) for question in questions]

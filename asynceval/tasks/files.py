@@ -1,5 +1,6 @@
 """Finding a benchmark's question files and videos in the folder that the user points at."""
 
+import hashlib
 import os
 import unicodedata
 import zipfile
@@ -11,6 +12,7 @@ from typing import Generic, TypeVar
 from urllib.parse import unquote
 
 from asynceval.core.errors import UsageError
+from asynceval.core.paths import cache_root, replace_file
 from asynceval.core.question import Source
 from asynceval.tasks.tables import SUFFIXES
 
@@ -18,6 +20,7 @@ T = TypeVar("T")
 Listing = dict[str, list[str]]
 
 VIDEO_SUFFIXES = (".mp4", ".mkv", ".webm", ".mov", ".avi", ".m4v", ".ts", ".mpg", ".mpeg", ".flv", ".gif")
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp")
 MAX_DEPTH = 6
 
 
@@ -53,6 +56,34 @@ def question_files(data: Path, *patterns: str, home: str = "") -> tuple[Path, li
     return folder.parent if inside_home else folder, files
 
 
+def matching_files(data: Path, patterns: Sequence[str]) -> tuple[Path, list[Path]]:
+    """As `question_files`, for patterns with folders. `data` may be any folder on the way to the files."""
+    data = absolute(data)
+    if not data.exists():
+        raise UsageError(f"{data} does not exist. Check --data.")
+    folder = data if data.is_dir() else data.parent
+    for pattern in patterns:
+        parts = PurePosixPath(pattern.replace("\\", "/")).parts
+        if not parts or parts[0] == "/" or any("**" in part != "**" for part in parts):
+            raise UsageError(f"'{pattern}' is no pattern for files in a folder. Write one like data/*.json.")
+        for inside in range(len(parts)):
+            above = parts[:inside]
+            at_home = bool(above) and folder.match("/".join(above))
+            if data.is_dir() and (at_home or inside in (0, len(parts) - 1)):
+                found = sorted(data.glob("/".join(parts[inside:])))
+                files = [path for path in found if path.is_file() and not path.name.startswith((".", "~$"))]
+            else:
+                files = [data] * (at_home and inside == len(parts) - 1 and data.is_file())
+            if files:
+                return folder.parents[inside - 1] if at_home and not _holds_videos(folder) else folder, files
+    if data.is_file():
+        return folder, [data]
+    raise UsageError(
+        f"{data} holds no question file like {' or '.join(patterns)}. "
+        "Point --data at the benchmark's folder or at its question file."
+    )
+
+
 def _is_table(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and not path.name.startswith((".", "~$")) and path.is_file()
 
@@ -61,10 +92,36 @@ def _holds_videos(folder: Path) -> bool:
     return any(path.is_dir() or path.suffix.lower() in (*VIDEO_SUFFIXES, ".zip") for path in folder.iterdir())
 
 
-def source_finder(root: Path) -> Callable[[str], Source]:
-    """Gives the file that a path in a table means, even if it was written on Windows."""
+def source_finder(root: Path, suffixes: Sequence[str] = VIDEO_SUFFIXES) -> Callable[[str], Source]:
+    """Gives the file that a path in a table means, though it was written on Windows or has another suffix."""
     listing = cache(_listing)
-    return cache(lambda written: Source(str(_local_path(root, written, listing))))
+
+    @cache
+    def find(written: str) -> Source:
+        path = _local_path(root, written, listing)
+        if not os.path.exists(path):  # noqa: PTH110
+            stem = _folded(path.stem if path.suffix.lower() in suffixes else path.name)
+            folders = [path.parent, root / "videos"] if path.parent == root else [path.parent]
+            for folder in folders:
+                if len(names := [n for end in suffixes for n in listing(folder).get(stem + end, ())]) == 1:
+                    return Source(str(folder / names[0]))
+        return Source(str(path))
+
+    return find
+
+
+def stored_image(content: bytes) -> Source:
+    """An image that a Parquet file holds in a cell, as a file in the cache."""
+    path = cache_root() / "datasets" / "images" / hashlib.sha256(content).hexdigest()[:32]
+    try:
+        if not path.is_file():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace_file(path, [content], sync=False)
+    except OSError as error:
+        raise UsageError(
+            f"An image cannot be saved in {path.parent}: {error.strerror}. Set ASYNCEVAL_CACHE_DIR."
+        ) from error
+    return Source(str(path))
 
 
 def _local_path(root: Path, written: str, listing: Callable[[Path], Listing]) -> Path:
@@ -116,7 +173,7 @@ class NameIndex(Generic[T]):
         namesakes = [
             (len(set(folders) & set(theirs)), item)
             for theirs, item in self._by_stem.get(_stem(name), ())
-            if within in "/".join(theirs)
+            if within in f"/{'/'.join(theirs)}/"
         ]
         return max(namesakes, key=lambda namesake: namesake[0])[1] if namesakes else None
 

@@ -65,6 +65,7 @@ class Options(TaskOptions):
 
 class GameplayQA(Task):
     description = "GameplayQA: 2,365 multiple-choice questions on gameplay, from one to five views"
+    checked = "a stand-in layout"
     frame_rule = FrameRule(count=32, fps=1, max_side=720, quality=85)
     video_rule = VideoRule(max_side=720, audio=True)
     native_video = True
@@ -90,8 +91,9 @@ class GameplayQA(Task):
             split = "generalization" if "generalization" in path.stem else "main"
             for row in self.rows(path, COLUMNS, problems):
                 name = row.claim("id", row.name("id"), seen)
-                questions.append(self._question(row, name, _clips(row, source_at), split))
-        problems.check()
+                question = self._question(row, name, _clips(row, source_at), split)
+                questions += [] if row.failed else [question]
+        self.settle(problems, len(questions))
         splits = {question.tag("split") for question in questions}
         if splits == {"main"} and (root / "qa_generalization.csv").exists():
             problems.notes.append(

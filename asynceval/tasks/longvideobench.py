@@ -47,6 +47,7 @@ class Options(TaskOptions):
 
 class LongVideoBench(Task):
     description = "LongVideoBench: 1,337 multiple-choice questions on subtitled videos of up to an hour"
+    checked = "real rows"
     frame_rule = FrameRule(count=32, fps=1, max_side=720)
     strata = ("duration", "question_category")
     has_protocol = False
@@ -85,8 +86,8 @@ class LongVideoBench(Task):
                 tags={"duration": DURATIONS.get(group, str(group)), "level": level, **row.tags(*TAGS)},
                 subtitles=subtitles.get(_subtitle_key(row), ()),
             )
-            questions.append(question)
-        problems.check()
+            questions += [] if row.failed else [question]
+        self.settle(problems, len(questions))
         title = "LongVideoBench" if self.options.subtitles else "LongVideoBench without subtitles"
         return Dataset(questions=questions, layout={**LAYOUT, "title": title}, notes=problems.notes)
 

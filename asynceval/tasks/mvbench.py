@@ -5,12 +5,12 @@ from pathlib import Path
 from asynceval.core.errors import UsageError
 from asynceval.core.framing import FrameRule
 from asynceval.core.question import Clip, Question
+from asynceval.core.text import counted
 from asynceval.tasks.base import Dataset, Release, Task
-from asynceval.tasks.choices import lettered, letters_with_text
+from asynceval.tasks.choices import lettered, published_gold
 from asynceval.tasks.files import VideoFinder, question_files
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems, Row
-from asynceval.tasks.tables.values import shown
 
 STAR, CLEVRER, PERCEPTION = "star/Charades_v1_480", "clevrer/video_validation", "perception/videos"
 TVQA, TVQA_FPS = "tvqa/frames_fps3_hq", 3
@@ -37,11 +37,17 @@ FOLDERS = {
     "counterfactual_inference": CLEVRER,
 }
 WINDOWED = (STAR, TVQA, "sta/sta_video")
+NTU_TASK = "fine_grained_pose"
+NTU_NOTE = (
+    "{} of fine_grained_pose lack their NTU RGB+D videos, which the release's main branch no longer holds. "
+    "Request them from NTU's ROSE Lab and put them in {}, or choose the other tasks with --where task=NAME."
+)
 COLUMNS = Columns(("video", "question", "candidates", "answer"), ("start", "end"))
 
 
 class MVBench(Task):
     description = "MVBench: 4,000 multiple-choice questions in 20 temporal tasks"
+    checked = "real rows"
     frame_rule = FrameRule(count=16, max_side=720)
     strata = ("task",)
     has_protocol = False
@@ -63,13 +69,17 @@ class MVBench(Task):
             raise UsageError(f"{data}: MVBench's files are named after its tasks, such as action_count.json.")
         problems = Problems()
         videos = VideoFinder(root, problems.notes)
-        questions = [
-            _question(row, task, index, _clip(row, FOLDERS[task], videos))
-            for task in FOLDERS
-            if task in tasks
-            for index, row in enumerate(self.rows(tasks[task], COLUMNS, problems))
-        ]
-        problems.check()
+        questions = []
+        for task in filter(tasks.__contains__, FOLDERS):
+            for row in self.rows(tasks[task], COLUMNS, problems):
+                question = _question(row, task, _clip(row, FOLDERS[task], videos))
+                questions += [] if row.failed else [question]
+        self.settle(problems, len(questions))
+        posed = (question.clips[0].source for question in questions if question.tag("task") == NTU_TASK)
+        if absent := sum(not Path(source.path).exists() for source in posed):
+            problems.notes.append(
+                NTU_NOTE.format(counted(absent, "question"), root / "video" / FOLDERS[NTU_TASK])
+            )
         if len(tasks) < len(FOLDERS):
             problems.notes.append(f"This copy of MVBench holds {len(tasks)} of its {len(FOLDERS)} tasks.")
         return Dataset(
@@ -82,15 +92,15 @@ class MVBench(Task):
         )
 
 
-def _question(row: Row, task: str, index: int, clip: Clip) -> Question:
-    options = lettered(row, "candidates", row.items("candidates"))
-    letters = letters_with_text(row.text("answer"), options)
-    if not letters:
-        row.fail("answer", f"{shown(row.text('answer'))} is not among the candidates.")
+def _question(row: Row, task: str, clip: Clip) -> Question:
+    texts = row.items("candidates")
+    if len(texts) == 1:
+        row.flaw("candidates", "has one option only, and is asked with it.")
+    options = {"A": texts[0]} if len(texts) == 1 else lettered(row, "candidates", texts)
     return Question(
-        id=f"{task}-{index}",
+        id=f"{task}-{row.position}",
         text=row.text("question"),
-        answer=letters[-1] if letters else "",  # Of equal candidates, the reference code keeps the last.
+        answer=published_gold(row, "answer", options),
         options=options,
         clips=(clip,),
         tags={"task": task},

@@ -43,6 +43,7 @@ class Options(TaskOptions):
 
 class NextQA(Task):
     description = "NExT-QA: multiple-choice questions on causes and order in everyday videos"
+    checked = "a published score"
     frame_rule = FrameRule(count=32, max_side=720)
     strata = ("type",)
     has_protocol = False
@@ -53,7 +54,7 @@ class NextQA(Task):
     @property
     def release(self) -> Release:
         return Release(
-            repositories=("lmms-lab/NExTQA",),
+            repositories=("lmms-eval/NExTQA", "lmms-lab/NExTQA"),
             questions=(f"MC/{self.options.split or 'test'}*.parquet",),
             archives=("videos*.zip",),
         )
@@ -78,7 +79,7 @@ class NextQA(Task):
                 clips=(Clip(videos.find(f"NExTVideo/{video}.mp4")),),
                 tags={"category": CATEGORIES.get(code[:1], ""), "type": TYPES.get(code, "")},
             )
-            questions.append(question)
-        problems.check()
+            questions += [] if row.failed else [question]
+        self.settle(problems, len(questions))
         title = f"NExT-QA ({files[0].stem.partition('-')[0]})"
         return Dataset(questions=questions, layout={**LAYOUT, "title": title}, notes=problems.notes)

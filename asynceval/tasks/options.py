@@ -20,6 +20,7 @@ class TaskOptions(Settings):
     encoding: str | None = reading()
     """Of the question file, where it cannot be told from the bytes."""
     sheet: str | None = reading()
+    skip_bad_rows: bool = reading(False)
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:

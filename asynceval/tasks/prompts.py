@@ -186,19 +186,21 @@ def check_placeholders(wanted: Iterable[str], columns: Collection[str]) -> None:
         )
 
 
-def load_templates(defaults: Mapping[str, str], files: Mapping[str, Path]) -> dict[str, str]:
+def load_templates(
+    defaults: Mapping[str, str], files: Mapping[str, Path], notes: list[str]
+) -> dict[str, str]:
     templates, known = dict(defaults), {**SPARE_TEMPLATES, **defaults}
     for name, path in files.items():
         if name not in known:
             raise UsageError(
                 f"This task has no template '{name}'.{did_you_mean(name, known)} It has: {', '.join(known)}."
             )
-        templates[name] = read_text(Path(path), limit=MAX_TEMPLATE_BYTES).strip()
-        _check_template(name, templates[name], known[name], path)
+        templates[name] = read_text(Path(path), limit=MAX_TEMPLATE_BYTES, notes=notes).strip()
+        check_template(name, templates[name], known[name], path)
     return templates
 
 
-def _check_template(name: str, text: str, default: str, path: Path) -> None:
+def check_template(name: str, text: str, default: str, path: Path | str) -> None:
     """Whether the columns that it names exist is not known until the data is loaded."""
     optional = _OPTIONAL.get(name, set())
     used, known = set(_PLACEHOLDER.findall(text)), set(_PLACEHOLDER.findall(default)) | optional

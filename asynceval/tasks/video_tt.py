@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from asynceval.core.framing import FrameRule, VideoRule
-from asynceval.core.layout import Layout, Published
+from asynceval.core.layout import Layout, Published, Submission
 from asynceval.core.question import Clip, Question
 from asynceval.core.text import counted
 from asynceval.tasks.base import Dataset, Release, Task
@@ -28,6 +28,7 @@ PUBLISHED = {  # Each variant, their average, and robustness.
     "Human": ((84.3, 83.9, 83.9, 76.2, 87.5), 83.2, 64.4),
     "GPT-4o": ((36.6, 35.4, 67.5, 39.8, 46.6), 45.2, 36.0),
 }
+SUBMISSION: Submission = {"shape": "rows", "id": "qid", "answer": "pred", "choice": "letter"}
 _OPTION = re.compile(r"^[ \t]*([A-E])\.[ \t]*(.*)", re.MULTILINE)
 
 
@@ -38,6 +39,7 @@ class Options(TaskOptions):
 
 class VideoTT(Task):
     description = "Video-TT: 1,000 short videos, each with four open questions and one multiple-choice"
+    checked = "a stand-in layout"
     frame_rule = FrameRule(count=80)
     video_rule = VideoRule(audio=False)
     strata = ("capability",)
@@ -61,8 +63,10 @@ class VideoTT(Task):
         for path in files:
             seen: dict[str, int] = {}
             differing = 0
-            for row in self.rows(path, COLUMNS, problems):
-                question = self._question(row, row.claim("qid", row.name("qid"), seen), videos)
+            rows = list(self.rows(path, COLUMNS, problems))
+            answered = any(row.optional("answer") for row in rows)
+            for row in rows:
+                question = self._question(row, row.claim("qid", row.name("qid"), seen), videos, answered)
                 if not row.failed:
                     differing += questions.setdefault(question.id, question) != question
             if differing:
@@ -70,7 +74,7 @@ class VideoTT(Task):
                     f"{path.name} words {counted(differing, 'question')} differently from an earlier split, "
                     "whose version is used."
                 )
-        problems.check()
+        self.settle(problems, len(questions))
         ordered = [questions[qid] for qid in sorted(questions)]
         held = {question.tag("variant") for question in ordered}
         variants = [variant for variant in VARIANTS.values() if variant in held]
@@ -83,9 +87,13 @@ class VideoTT(Task):
         other = sum(FOLDERS["hq"] in (source.member or source.path) for source in sources)
         if other and self.options.videos == "lq":
             problems.notes.append(f"The high-quality copy stands in for {counted(other, 'missing video')}.")
-        return Dataset(questions=ordered, layout=_layout(variants), notes=problems.notes)
+        layout = _layout(variants)
+        if not any(question.answer for question in ordered):
+            problems.notes.append("This split has no answers, so replies are kept for submission, unscored.")
+            layout = {"title": layout["title"], "breakdowns": layout["breakdowns"], "submission": SUBMISSION}
+        return Dataset(questions=ordered, layout=layout, notes=problems.notes)
 
-    def _question(self, row: Row, qid: str, videos: VideoFinder) -> Question:
+    def _question(self, row: Row, qid: str, videos: VideoFinder, answered: bool) -> Question:
         group, _, digit = qid.rpartition("-")
         if not group or digit not in VARIANTS:
             row.fail("qid", f"{shown(qid)} must be a group, a hyphen and 0, 1, 2, 3 or 7, such as 0008-7.")
@@ -96,10 +104,13 @@ class VideoTT(Task):
         source = videos.find(
             f"{FOLDERS[quality]}/{row.name('video_id')}.mp4", "HQ" if quality == "hq" else ""
         )
+        answer = ""
+        if answered:
+            answer = row.text("answer") if options is None else gold_letter(row, "answer", options)
         return Question(
             id=qid,
             text=text,
-            answer=row.text("answer") if options is None else gold_letter(row, "answer", options),
+            answer=answer,
             options=options,
             clips=(Clip(source),),
             group=group,

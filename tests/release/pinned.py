@@ -21,7 +21,7 @@ from asynceval import plugin
 from asynceval.cli import asynceval as commands
 from asynceval.core.plugins import load_plugin, registered
 from asynceval.core.settings import Config, Endpoint, Model
-from asynceval.tasks import load_task
+from asynceval.tasks import load_task, task_names
 
 CHAT = "--model openai-compatible/simulated-large --base-url URL/v1 --price 1,4"
 JUDGE = "--judge openai-compatible/simulated-judge --judge-base-url URL/v1 --judge-price 1,4"
@@ -132,8 +132,9 @@ def surface():
         for parameter in command.params:
             if isinstance(parameter, click.Option):
                 lines |= {f"flag {name} {flag}" for flag in parameter.opts + parameter.secondary_opts}
-    lines |= {f"{kind} {name}" for kind in ("task", "provider") for name in registered(kind)}
-    for name in registered("task"):
+    lines |= {f"provider {name}" for name in registered("provider")}
+    for name in task_names():
+        lines.add(f"task {name}")
         task = load_task(name)
         lines |= {f"task {name} option {option}" for option in type(task.options).model_fields}
         lines |= {f"task {name} template {template}" for template in task.templates}

@@ -105,7 +105,7 @@ def test_every_form_gives_the_same_questions(tmp_path, name):
     ],
 )
 def test_a_code_page_is_recognised_and_the_guess_is_stated(tmp_path, encoding, text):
-    path = write(tmp_path / "q.csv", f'id,question,answer\n1,"{text}",x\n'.encode(encoding))
+    path = write(tmp_path / "q.csv", f'id,question,answer,video\n1,"{text}",x,a.mp4\n'.encode(encoding))
     guessed, told = load("custom", path), load("custom", path, encoding=encoding)
     assert guessed.questions[0].text == told.questions[0].text == text
     assert "not UTF-8" in guessed.notes[0]

@@ -80,7 +80,9 @@ def test_real_questions_of_the_challenge_set(real_data, tmp_path):
     import pyarrow.parquet
 
     (path,) = real_data.glob("formats/video-tt-challenge/*.parquet")
-    assert "1,500 problems" in refusal("video-tt", path)  # It is published without answers.
+    unscored = load("video-tt", path)
+    assert [question.answer for question in unscored.questions] == [""] * 1500
+    assert (unscored.layout["submission"]["answer"], unscored.layout.get("published")) == ("pred", None)
     split(tmp_path, "test", [row | {"answer": "E"} for row in pyarrow.parquet.read_table(path).to_pylist()])
     letters = {q.id: "".join(q.options) for q in load("video-tt", tmp_path).questions if q.options}
     assert (letters.pop("0530-7"), letters.pop("0841-7")) == ("ABCE", "ABE")

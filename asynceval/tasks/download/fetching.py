@@ -54,13 +54,16 @@ class Download:
 
     def questions(self) -> Path:
         snapshot = self._snapshot
-        for pattern in self._release.questions:
-            if not snapshot.matching(pattern):
+        names = []
+        for entry in self._release.questions:
+            patterns = (entry,) if isinstance(entry, str) else entry
+            if not (found := next(filter(None, map(snapshot.matching, patterns)), None)):
                 raise UsageError(
-                    f"{snapshot.repository} has no {pattern} at revision {snapshot.commit[:10]}. "
-                    "Choose another --revision, or point --data at a copy."
+                    f"{snapshot.repository} has no {' or '.join(patterns)} at revision "
+                    f"{snapshot.commit[:10]}. Choose another --revision, or point --data at a copy."
                 )
-        missing = [name for name in snapshot.matching(*self._release.questions) if not snapshot.holds(name)]
+            names += found
+        missing = [name for name in dict.fromkeys(names) if not snapshot.holds(name)]
         with explained(snapshot.repository):
             self._fetch(counted(len(missing), "question file"), missing, {})
         return snapshot.folder
@@ -71,19 +74,25 @@ class Download:
         paths = {absolute(source.path) for source in sources}
         missing = sorted(path for path in paths if not path.exists())
         names = {path.relative_to(folder).as_posix(): path for path in missing if path.is_relative_to(folder)}
-        loose = [name for name in names if name in self._snapshot.sizes]
+        loose: list[str] = []
         packed: dict[Path, _Packed] = {}
         with explained(self._snapshot.repository):
             for name, path in names.items():
-                if name not in self._snapshot.sizes and (
-                    found := self._index.best(name, self._release.within(name))
-                ):
-                    packed[path] = found
+                within = self._release.within(name)
+                if found := (name if name in self._snapshot.sizes else self._loose.best(name, within)):
+                    loose.append(found)
+                elif member := self._index.best(name, within):
+                    packed[path] = member
             if absent := len(missing) - len(loose) - len(packed):
                 self._announce(
                     f"{self._snapshot.repository} lacks {counted(absent, 'video')} of those needed."
                 )
-            self._fetch(counted(len(loose) + len(packed), "video"), loose, packed)
+            self._fetch(counted(len(loose) + len(packed), "video"), sorted(set(loose)), packed)
+
+    @cached_property
+    def _loose(self) -> NameIndex[str]:
+        """A namesake is saved under its own path, where the task finds it on loading again."""
+        return NameIndex((name, name) for name in self._snapshot.sizes if is_video(name))
 
     @cached_property
     def _snapshot(self) -> Snapshot:

@@ -13,6 +13,7 @@ import orjson
 
 from asynceval.core.errors import UsageError
 from asynceval.core.paths import replace_file
+from asynceval.core.text import printable
 from asynceval.tasks.base import Release
 from asynceval.tasks.files import absolute
 
@@ -108,6 +109,7 @@ class Snapshot:
         return cls(**listing, folder=home / f"{listing['commit']}{release.edition}")
 
     def matching(self, *patterns: str) -> list[str]:
+        patterns += tuple(pattern.replace("**/", "") for pattern in patterns)  # It may stand for no folder.
         return sorted(name for name in self.sizes if any(fnmatchcase(name, pattern) for pattern in patterns))
 
     def holds(self, name: str) -> bool:
@@ -116,9 +118,16 @@ class Snapshot:
     def fetch(self, name: str) -> None:
         from huggingface_hub import hf_hub_download
 
-        hf_hub_download(
-            self.repository, name, repo_type="dataset", revision=self.commit, local_dir=self.folder
-        )
+        try:
+            hf_hub_download(
+                self.repository, name, repo_type="dataset", revision=self.commit, local_dir=self.folder
+            )
+        except RuntimeError as error:  # hf_xet has no error of its own, and its text holds signed addresses.
+            raise UsageError(
+                f"Hugging Face's Xet storage failed to deliver {printable(name)} of {self.repository}. Check "
+                "the network and the free space, and run the same command again: it keeps the files that "
+                "have arrived. If it fails again, set HF_HUB_DISABLE_XET=1 to use plain HTTP."
+            ) from error
 
     def read(self, name: str, start: int, stop: int) -> bytes | None:
         """A stretch of a file, or None if the server will only send all of it."""

@@ -35,6 +35,8 @@ class Columns:
     """The user's mapping, from our name to the file's."""
     fix: str = "Rename the column."
     """How to supply a missing column; `{column}` stands for it."""
+    ways_out: Mapping[str, str] = field(default_factory=dict)
+    """By column, a sentence on how to do without it."""
 
     def names(self, header: Iterable[object]) -> list[str]:
         """Our name for each cell of a header; empty for a column that has none."""
@@ -60,7 +62,8 @@ class Columns:
             sought = self.chosen.get(column, column)
             hint = did_you_mean(sought, [name for name in names if name not in self.required])
             among = f" among {', '.join(map(shown, written[:30]))}" if written else ""
-            faults.append(f"there is no column '{sought}'{among}.{hint} {self.fix.format(column=column)}")
+            fix = self.fix.format(column=column) + self.ways_out.get(column, "")
+            faults.append(f"there is no column '{sought}'{among}.{hint} {fix}")
         rivals: dict[str, list[str]] = {}
         for name, cell in zip(filter(None, names), written, strict=True):
             rivals.setdefault(name, []).append(shown(cell))

@@ -1,5 +1,6 @@
 """Collects what is wrong with question files, so that the user can mend it all in one go."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from asynceval.core.errors import UsageError
@@ -10,13 +11,18 @@ MAX_LINES = 100
 MAX_ROWS_NAMED = 20
 MAX_LABELS = 1000
 
+Fault = tuple[Path, str | None, str]
+"""The file, the column and the cause."""
+RowsByFault = dict[Fault, list[int]]
+
 
 class Problems:
     def __init__(self) -> None:
         self.count = 0
         self.notes: list[str] = []
         """What was assumed in reading: not an error, but the user should see it."""
-        self._rows: dict[tuple[Path, str | None, str], list[int]] = {}
+        self._rows: RowsByFault = {}
+        self._flaws: RowsByFault = {}
         self._labels: dict[str, dict[str, str]] = {}
         self._merged: set[str] = set()
 
@@ -33,26 +39,41 @@ class Problems:
 
     def add(self, path: Path, row: int, column: str | None, cause: str) -> None:
         self.count += 1
-        key = (path, column, cause)
-        if key in self._rows or len(self._rows) < MAX_LINES:
-            self._rows.setdefault(key, []).append(row)
+        _file(self._rows, (path, column, cause), row)
 
-    def check(self) -> None:
-        """Raises one UsageError that lists them, if there are any."""
+    def flaw(self, path: Path, row: int, column: str, cause: str) -> None:
+        _file(self._flaws, (path, column, cause), row)
+
+    def check(self, usable: int = 0, allowance: float = 0) -> None:
+        """Raises one UsageError that lists them, unless there are at most `allowance` for each usable row."""
+        if self.count and not (usable and self.count <= allowance * usable):
+            way_out = "\nTo go on without these rows, add --task-option skip_bad_rows=true." * bool(usable)
+            raise UsageError(self.report() + way_out)
         if self.count:
-            raise UsageError(self.report())
+            self.notes.append(self.report(f"Rows are left out for {counted(self.count, 'problem')}:"))
+        if self._flaws:
+            heading = "The release has defective rows, which are scored as its authors score them:"
+            self.notes.append(printable("\n".join([heading, *_lines(self._flaws)])))
 
-    def report(self) -> str:
+    def report(self, heading: str = "") -> str:
         if not self.count:
             return ""
-        lines = [f"{counted(self.count, 'problem')} in the data:"]
-        for (path, column, cause), rows in self._rows.items():
-            place = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:MAX_ROWS_NAMED]))}"
-            if len(rows) > MAX_ROWS_NAMED:
-                place += f" and {len(rows) - MAX_ROWS_NAMED:,} more"
-            if column:
-                place += f", column {shown(column)}"
-            lines.append(f"  {path}, {place}: {cause}")
+        lines = [heading or f"{counted(self.count, 'problem')} in the data:", *_lines(self._rows)]
         if unlisted := self.count - sum(map(len, self._rows.values())):
             lines.append(f"  ... and {unlisted:,} more.")
         return printable("\n".join(lines))
+
+
+def _file(rows: RowsByFault, fault: Fault, row: int) -> None:
+    if fault in rows or len(rows) < MAX_LINES:
+        rows.setdefault(fault, []).append(row)
+
+
+def _lines(faults: RowsByFault) -> Iterator[str]:
+    for (path, column, cause), rows in faults.items():
+        place = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:MAX_ROWS_NAMED]))}"
+        if len(rows) > MAX_ROWS_NAMED:
+            place += f" and {len(rows) - MAX_ROWS_NAMED:,} more"
+        if column:
+            place += f", column {shown(column)}"
+        yield f"  {path}, {place}: {cause}"

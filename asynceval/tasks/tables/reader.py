@@ -32,6 +32,7 @@ def read_rows(
             for count, row in enumerate(_rows(path, columns, problems, encoding, sheet), 1):
                 if count > MAX_ROWS:
                     raise UsageError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split it.")
+                row.position = count - 1
                 yield row
         except UsageError as error:
             raise UsageError("\n".join(filter(None, [problems.report(), str(error)]))) from error
@@ -50,7 +51,7 @@ def _rows(
         if head.startswith(signature):
             raise UsageError(f"{path} is {what}.")
     if head.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
-        return _from_records(path, parquet_records(path), columns, problems)
+        return _from_records(path, parquet_records(path, columns), columns, problems)
     if head.startswith(b"PK\x03\x04"):
         return _from_grid(path, workbook_grid(path, columns, sheet), columns, problems)
     encoding = decode(path.read_bytes(), path, problems.notes, encoding)[1]
@@ -95,7 +96,8 @@ def _is_comment(cells: Cells) -> bool:
 
 def _from_records(path: Path, records: Records, columns: Columns, problems: Problems) -> Iterator[Row]:
     shapes: dict[tuple[str, ...], tuple[list[str], list[str], Origin]] = {}
-    for number, record in records:
+    for number, found in records:
+        record = found.cells
         if not isinstance(record, dict):
             problems.add(path, number, None, 'is not an object. Write each row as {"column": value, ...}.')
             continue
@@ -111,4 +113,4 @@ def _from_records(path: Path, records: Records, columns: Columns, problems: Prob
         if not faults:
             named = dict(zip(names, record.values(), strict=True))
             named.pop("", None)
-            yield Row(origin, number, named)
+            yield Row(origin, number, named, keys=found.keys, keyed=found.keyed)

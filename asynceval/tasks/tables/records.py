@@ -10,11 +10,12 @@ import orjson
 
 from asynceval.core.errors import UsageError
 from asynceval.tasks.tables.header import Columns
+from asynceval.tasks.tables.nesting import Nesting, Record
 from asynceval.tasks.tables.problems import Problems
 from asynceval.tasks.tables.values import shown
 from asynceval.tasks.text_files import check_size
 
-Records = Iterator[tuple[int, Any]]
+Records = Iterator[tuple[int, Record]]
 
 _NOT_SPACE = re.compile(r"[^\s\x1a]")
 _CODE_FENCE = re.compile(r"^[ \t]*```.*|```\s*\Z", re.MULTILINE)
@@ -22,6 +23,7 @@ _CODE_FENCE = re.compile(r"^[ \t]*```.*|```\s*\Z", re.MULTILINE)
 
 def json_records(path: Path, encoding: str, columns: Columns, problems: Problems) -> Records:
     """Tells the two forms apart by content, since either gets saved under the other's suffix."""
+    nesting = Nesting(columns)
     if not _has_a_row_per_line(path, encoding):
         text = path.read_text(encoding).lstrip("\ufeff")
         try:
@@ -31,21 +33,24 @@ def json_records(path: Path, encoding: str, columns: Columns, problems: Problems
             exact = error.doc.rstrip().count("\n") == text.rstrip().count("\n")
             line = f"line {error.lineno}{'' if exact else ' or later'}"
             raise UsageError(f"{path}, {line}: {_explained(error)}") from error
-        yield from enumerate(_rows_of(path, document, columns), 1)
+        if (rows := nesting.rows_of_document(document)) is None:
+            raise UsageError(f"{path} must hold one list of objects, with an object for each row.")
+        yield from enumerate(rows, 1)
         return
     with path.open(encoding=encoding) as file:
         for number, line in enumerate(file, 1):
             if text := _content(line):
                 try:
-                    yield number, _parse(text)
+                    yield from ((number, row) for row in nesting.rows(_parse(text)))
                 except json.JSONDecodeError as error:
                     problems.add(path, number, None, _explained(error))
 
 
-def parquet_records(path: Path) -> Records:
+def parquet_records(path: Path, columns: Columns) -> Records:
     import pyarrow
     from pyarrow.parquet import ParquetFile
 
+    nesting = Nesting(columns)
     try:
         with ParquetFile(path) as file:
             groups = map(file.metadata.row_group, range(file.num_row_groups))
@@ -56,8 +61,9 @@ def parquet_records(path: Path) -> Records:
                     batch.nbytes
                 )  # Repeated values are stored once, so the stated size can be far less.
                 check_size(f"{path}, unpacked,", unpacked)
-                yield from enumerate(batch.to_pylist(), number + 1)
-                number += batch.num_rows
+                for item in batch.to_pylist():
+                    number += 1
+                    yield from ((number, row) for row in nesting.rows(item))
     except pyarrow.ArrowException as error:
         raise UsageError(
             f"{path} is not a readable Parquet file ({error}). Fetch or save it again."
@@ -105,25 +111,3 @@ def _explained(error: json.JSONDecodeError) -> str:
     hint = " Write a backslash in a path as \\\\ or /." if "escape" in error.msg else ""
     near = error.doc[max(0, error.pos - 30) : error.pos + 20].strip()
     return f"is not valid JSON. {error.msg.removesuffix(' at')} near {shown(near)}.{hint}"
-
-
-def _rows_of(path: Path, document: Any, columns: Columns) -> list[Any]:
-    if isinstance(document, list):
-        return document
-    if isinstance(document, dict):
-        if not columns.missing(columns.names(document)):
-            return [document]
-        lists = [v for v in document.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if len(lists) == 1:
-            return lists[0]
-        key, *others = (columns.chosen.get(name, name) for name in columns.required)
-        if all(isinstance(value, dict) for value in document.values()):
-            return [
-                row if columns.required[0] in columns.names(row) else {key: name, **row}
-                for name, row in document.items()
-            ]
-        if len(others) == 1 and all(isinstance(value, str | None) for value in document.values()):
-            return [{key: name, others[0]: value} for name, value in document.items()]
-        if not lists:
-            return [document]
-    raise UsageError(f"{path} must hold one list of objects, with an object for each row.")

@@ -31,12 +31,23 @@ class Row:
     cells: dict[str, object]
     failed: tuple[str, ...] = ()
     """The columns at fault. A row with any must not become a question."""
+    position: int = 0
+    """Among the file's rows, from 0."""
+    keys: tuple[str, ...] = ()
+    """In JSON, those of the objects around it, from the outermost."""
+    keyed: bool = False
+    """It stands alone under its last key."""
 
     def fail(self, column: str, cause: str) -> None:
         if column not in self.failed:
             self.failed += (column,)
             origin = self.origin
             origin.problems.add(origin.path, self.number, origin.headings.get(column, column), cause)
+
+    def flaw(self, column: str, cause: str) -> None:
+        """A defect of a published release that its authors' scorer lives with: named, and no problem."""
+        origin = self.origin
+        origin.problems.flaw(origin.path, self.number, origin.headings.get(column, column), cause)
 
     def read(self, column: str, parse: Callable[[object], T], fallback: T) -> T:
         try:
