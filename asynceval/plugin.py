@@ -1,4 +1,4 @@
-"""The names that another package needs to add a task or a provider (docs/extending.md)."""
+"""The names that another package needs to add a task, a grader or a provider (docs/extending.md)."""
 
 from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.question import Clip, Question, Source
@@ -9,6 +9,7 @@ from asynceval.providers.bodies import Inline
 from asynceval.providers.compatible import Compatible
 from asynceval.providers.error_rules import NO_CREDIT, Rule
 from asynceval.providers.json_provider import JsonProvider
+from asynceval.scoring.graders import Grader, Verdict
 from asynceval.tasks.base import Dataset, Task
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Compatible",
     "Dataset",
     "FrameRule",
+    "Grader",
     "Image",
     "Inline",
     "JsonProvider",
@@ -30,5 +32,6 @@ __all__ = [
     "Task",
     "Text",
     "Usage",
+    "Verdict",
     "VideoRule",
 ]

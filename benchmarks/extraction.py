@@ -1,4 +1,4 @@
-"""How many real replies the letter rules settle, and how their time grows with a reply's length.
+"""How many real replies the letter rules settle, and how each reader's time grows with a reply's length.
 
 python -m benchmarks.extraction FOLDER [--show disagreements|sample|unsettled]
 
@@ -9,10 +9,13 @@ import argparse
 import json
 import random
 import time
+from functools import partial
 from pathlib import Path
 
+from asynceval.core.question import Question
 from asynceval.core.text import printable
 from asynceval.scoring.choices import extract_choice
+from asynceval.scoring.graders.catalogue import READERS
 from asynceval.scoring.verdicts import read_score
 
 LONG_REPLY = 200
@@ -37,6 +40,9 @@ FILLERS = [
     "\\text{",
     "'a': '",
     "score: 4 ",
+    "is C, ",
+    '{"answer": ',
+    "1 to 2, ",
 ]
 
 
@@ -65,12 +71,12 @@ def share(replies):
 def print_growth(name, read):
     """Linear time gives a ratio near 4, and quadratic time near 16."""
     times = [
-        [cpu_seconds(read, ["So" + unit * (size // len(unit))]) for size in (2**18, 2**20)]
+        [cpu_seconds(read, ["So" + unit * (size // len(unit))]) for size in (2**15, 2**17)]
         for unit in FILLERS
     ]
-    ratio = max(large / max(small, 1e-3) for small, large in times)
+    ratio = max(large / max(small, 5e-3) for small, large in times)
     slowest = max(large for _, large in times)
-    print(f"{name}: 4x the length takes at most {ratio:.1f}x the CPU; a megabyte at most {slowest:.1f} s")
+    print(f"{name}: 4x the length takes at most {ratio:.1f}x the CPU; 128 kB at most {slowest:.2f} s")
 
 
 def main():
@@ -110,6 +116,8 @@ def main():
     print(f"a bare letter takes {bare * 1e6:.2f} microseconds, {worded / bare:.0f}x less than one sentence")
     print_growth("letters", lambda text: extract_choice(text, OPTIONS))
     print_growth("scores", read_score)
+    for name, reader in READERS.items():
+        print_growth(name, partial(reader.find, Question(id="1", text="?", answer="", options=OPTIONS)))
 
 
 if __name__ == "__main__":

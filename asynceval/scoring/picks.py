@@ -7,6 +7,7 @@ from asynceval.scoring.wording import is_rejected, sentence_around, speaks_again
 
 _SHORT = 300
 """In a longer reply only the last sentence can pick, since the others may still be weighing."""
+_MOST_MENTIONS = 30
 
 _LATIN = r"A-Za-zÀ-ɏ\d"
 _CAPITAL = re.compile(
@@ -44,6 +45,8 @@ _AFTER = re.compile(
 def picked(text: str, letters: Collection[str]) -> Iterator[int]:
     """Where a letter is picked, provided that every other one that comes up is rejected."""
     mentions = [found for found in _CAPITAL.finditer(text) if found[0] in letters]
+    if len(mentions) > _MOST_MENTIONS:
+        return
     live = [found for found in mentions if not is_rejected(text, found.start())]
     if len({found[0] for found in live}) != 1:
         return

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable
 
 from asynceval.core.records import NO_CHOICE
+from asynceval.core.results import DEFAULT_SCALE
 from asynceval.scoring.choices import extract_choice
 from asynceval.scoring.json_replies import only_fields
 from asynceval.scoring.wording import is_supposed, plain
 
 Scale = tuple[float, float]
-USUAL_SCALE: Scale = (0, 5)
 _NO_CHOICE_LETTER = "X"
 
 _NUMBER = r"(?P<number>-?\d{1,6}(?:[.,]\d{1,20})?)(?: ?(?:/|out of) ?(?P<scale>\d{1,6}(?:\.\d{1,6})?))?"
@@ -40,7 +40,7 @@ _PASS_FIELD = re.compile(
 _UNFINISHED = re.compile(r"\w|%|\.\d|, ?\d| ?(?:[-–/~]|to|or) ?\d| or (?:more|less|higher|lower|above|below)")
 
 
-def read_score(text: str, scale: Scale = USUAL_SCALE) -> float | None:
+def read_score(text: str, scale: Scale = DEFAULT_SCALE) -> float | None:
     """The one score on `scale` that the judge gives, in JSON, a Python dictionary or words."""
     text = only_fields(plain(text), r"(?:score|rating)(?: ?\([^()]{1,20}\))?") or ""
     if bare := _BARE.fullmatch(text):

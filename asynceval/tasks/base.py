@@ -14,6 +14,7 @@ from asynceval.core.layout import Layout
 from asynceval.core.question import Question
 from asynceval.core.records import Extraction
 from asynceval.core.request import Image, Part, Text, Video
+from asynceval.core.results import DEFAULT_SCALE
 from asynceval.core.text import printable
 from asynceval.scoring.graders import Grader, gold_answer
 from asynceval.scoring.graders.catalogue import READERS, readers
@@ -21,7 +22,7 @@ from asynceval.scoring.graders.choice import ChoiceJudge, ChoiceRule
 from asynceval.scoring.graders.judged import ScoreJudge, YesNoJudge
 from asynceval.scoring.graders.number import Tolerance
 from asynceval.scoring.graders.reading import Extractor, Rule
-from asynceval.scoring.verdicts import USUAL_SCALE, Scale
+from asynceval.scoring.verdicts import Scale
 from asynceval.tasks.grading import GradingOptions
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import (
@@ -98,7 +99,7 @@ class Task(ABC):
     """Set by `load_task`. For a task in a file, it does not depend on where the file is."""
     default_data: Path | None = None
     """Where the questions are if no data is given, and there is no release."""
-    scale: Scale = USUAL_SCALE
+    scale: Scale = DEFAULT_SCALE
     """The lowest and the highest score of `judge-score`."""
     tolerance: Tolerance = Tolerance()
     """How far from the gold answer a `number` may be."""
@@ -144,7 +145,7 @@ class Task(ABC):
     @cached_property
     def pass_mark(self) -> str:
         """Unless the run sets one."""
-        return ">3" if tuple(self.scale) == USUAL_SCALE else "mean"
+        return ">3" if tuple(self.scale) == DEFAULT_SCALE else "mean"
 
     @property
     def graders(self) -> Mapping[str, Sequence[Grader]]:
@@ -225,7 +226,7 @@ class Task(ABC):
 
     def _template(self, name: str) -> str:
         text = {**TEMPLATES, **SPARE_TEMPLATES, **self.templates}[name]
-        return JUDGE_SCALE if text == JUDGE_SCORE and tuple(self.scale) != USUAL_SCALE else text
+        return JUDGE_SCALE if text == JUDGE_SCORE and tuple(self.scale) != DEFAULT_SCALE else text
 
     def _filled(
         self, template: str, question: Question, spell: Callable[[str], str] = str, /, **values: str

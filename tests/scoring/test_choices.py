@@ -251,7 +251,7 @@ def calls_made(reply):
     return len(calls)
 
 
-@pytest.mark.parametrize("unit", ["Answer: C\n", "the answer is C ", "C. not B ", "C is correct. "])
+@pytest.mark.parametrize("unit", ["Answer: C\n", "the answer is C ", "C. not B ", "C is correct. ", "is C, "])
 def test_work_grows_in_step_with_length(unit):
     assert calls_made(unit * 400) < 4.5 * calls_made(unit * 100)
 

@@ -28,13 +28,15 @@ class Grader(Protocol):
         """Covers its version and its prompt: under a new id, stored replies are graded again."""
 
     @property
-    def uses_judge(self) -> bool: ...
+    def uses_judge(self) -> bool:
+        return False
 
     def grade(self, question: Question, reply: str) -> Verdict | Request | None:
         """A verdict, or what to ask the judge. None leaves the reply to the next grader."""
 
     def read(self, question: Question, judge_reply: str) -> Verdict | None:
         """None if the judge's reply is unreadable, which is never a pass or a fail."""
+        return None
 
 
 def in_use(graders: Sequence[Grader], extraction: Extraction) -> Sequence[Grader]:

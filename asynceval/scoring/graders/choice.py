@@ -7,19 +7,15 @@ from asynceval.core.question import Question
 from asynceval.core.records import RULES
 from asynceval.core.request import Request, Text
 from asynceval.scoring.choices import extract_choice
-from asynceval.scoring.graders.base import FIRST_JUDGE, Verdict
+from asynceval.scoring.graders.base import FIRST_JUDGE, Grader, Verdict
 from asynceval.scoring.verdicts import read_choice
 
 
-class ChoiceRule:
+class ChoiceRule(Grader):
     id = RULES
-    uses_judge = False
 
     def grade(self, question: Question, reply: str) -> Verdict | None:
         return _verdict(question, extract_choice(reply, question.options or {}, question.text))
-
-    def read(self, question: Question, judge_reply: str) -> None:
-        return None
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from functools import cached_property
 from asynceval.core.digest import digest
 from asynceval.core.question import Question
 from asynceval.core.request import Request, Text
+from asynceval.core.results import DEFAULT_SCALE
 from asynceval.scoring.graders.base import FIRST_JUDGE, Verdict
 from asynceval.scoring.graders.reading import Filler
-from asynceval.scoring.verdicts import USUAL_SCALE, Scale, read_pass, read_score
+from asynceval.scoring.verdicts import Scale, read_pass, read_score
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class ScoreJudge:
     @cached_property
     def id(self) -> str:
         low, high = map(float, self.scale)
-        if (low, high) == USUAL_SCALE:
+        if (low, high) == DEFAULT_SCALE:
             return FIRST_JUDGE
         return f"judge-score-{digest(self.template, low, high, length=8)}"
 

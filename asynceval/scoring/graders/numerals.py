@@ -26,7 +26,7 @@ _WORDS = re.compile(
     re.IGNORECASE,
 )
 _PART = re.compile(
-    rf"\b(?:and (?:a|(?P<mixed>\d))|(?P<count>\d))[ -](?P<part>{'|'.join(_PARTS)})s?\b", re.IGNORECASE
+    rf"\b(?:and (?P<mixed>a|{_DIGIT})|(?P<count>{_DIGIT}))[ -](?P<part>{'|'.join(_PARTS)})s?\b", re.IGNORECASE
 )
 _GLYPH = re.compile("[¼-¾⅐-⅞]")
 _LATEX_FRACTION = re.compile(r"\\[dt]?frac\{(\d{1,15})\}\{(\d{1,15})\}")
@@ -43,12 +43,18 @@ _GROUPED = re.compile(r"([1-9]\d{0,2}(?:([, '.])\d{3})(?:\2\d{3})*)(?:(?!\2)[.,]
 
 def in_digits(text: str) -> str:
     """`text` with its number words as digits, and its fractions as `3/4`."""
-    text = _WORDS.sub(_digits, text.replace("{,}", ","))
+    text = _WORDS.sub(_digits, _PART.sub(_fraction, text.replace("{,}", ",")))
     text = _GLYPH.sub(lambda found: " " + unicodedata.normalize("NFKC", found[0]).replace("⁄", "/"), text)
-    text = _PART.sub(
-        lambda it: f"{it['count'] or it['mixed'] or 1}/{_PARTS.get(it['part'].lower(), 0)}", text
-    )
     return _LATEX_FRACTION.sub(r" \1/\2", text).replace("  ", " ").strip()
+
+
+def _fraction(found: re.Match[str]) -> str:
+    """Three quarters are a fraction, and four quarters a count."""
+    above, below = (
+        _VALUES.get((found["count"] or found["mixed"]).lower(), 1),
+        _PARTS.get(found["part"].lower(), 0),
+    )
+    return f"{above}/{below}" if above < below else found[0]
 
 
 def _digits(found: re.Match[str]) -> str:

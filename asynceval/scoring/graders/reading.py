@@ -9,7 +9,7 @@ from asynceval.core.digest import digest
 from asynceval.core.question import Question
 from asynceval.core.records import NO_CHOICE
 from asynceval.core.request import Request, Text
-from asynceval.scoring.graders.base import Verdict
+from asynceval.scoring.graders.base import Grader, Verdict
 from asynceval.scoring.graders.statements import stated
 from asynceval.scoring.wording import plain, plain_answer
 
@@ -65,9 +65,8 @@ class Reader(ABC):
 
 
 @dataclass(frozen=True)
-class Rule:
+class Rule(Grader):
     reader: Reader
-    uses_judge = False
 
     @cached_property
     def id(self) -> str:
@@ -76,9 +75,6 @@ class Rule:
     def grade(self, question: Question, reply: str) -> Verdict | None:
         answer = self.reader.find(question, reply)
         return None if answer is None else self.reader.verdict(question, answer)
-
-    def read(self, question: Question, judge_reply: str) -> None:
-        return None
 
 
 @dataclass(frozen=True)

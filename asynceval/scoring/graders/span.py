@@ -40,7 +40,7 @@ class Span(Reader):
     form = "its start and its end, in seconds, in the form START to END"
 
     def gold(self, text: str, options: Mapping[str, str] | None) -> str:
-        text = re.sub(r"^([\d.:]+) +([\d.:]+)$", r"\1 to \2", plain(text))
+        text = plain(text)
         spans = list(_spans(text))
         if len(spans) != 1 or spans[0] is None or not _BARE.fullmatch(_TIME.sub("", text, 2)):
             raise ValueError("is not a start and an end, such as 3.5 to 9 or 1:05 to 1:20.")
@@ -49,9 +49,12 @@ class Span(Reader):
         return " to ".join(map(spelt, spans[0]))
 
     def parse(self, question: Question, text: str) -> str | None:
-        spans = set(_spans(in_digits(text)))
+        spans = set(_spans(text := in_digits(text)))
         if len(spans) != 1 or (span := spans.pop()) is None or is_doubtful(text):
             return None
+        times = {_seconds(time) for time in _TIME.finditer(text) if time["unit"] or not time["seconds"]}
+        if not times <= set(span):
+            return None  # Another time may be the one that it means.
         return " to ".join(map(spelt, sorted(span)))
 
     def match(self, question: Question, answer: str, gold: str) -> float:
@@ -67,6 +70,7 @@ def _spans(text: str) -> Iterator[tuple[Fraction, Fraction] | None]:
         bracketed = before.rstrip(" \n\"'").endswith(("[", "(")) or not before
         if not (
             _RANGE.fullmatch(gap)
+            or (gap.isspace() and not before and second.end() == len(text))
             or (_AND.fullmatch(gap) and "between" in before[-24:].lower())
             or (_COMMA.fullmatch(gap) and bracketed and not _MORE.match(text, second.end()))
             or (_STARTS.search(before) and _ENDS.fullmatch(gap))
@@ -74,6 +78,8 @@ def _spans(text: str) -> Iterator[tuple[Fraction, Fraction] | None]:
             continue
         if _OTHER_UNIT_BEFORE.search(before) or _OTHER_UNIT_AFTER.match(text, second.end()):
             yield None
+        elif first["clock"] and _seconds(second) < _seconds(first) and not second["clock"]:
+            yield None  # "1:05-20"
         elif first["seconds"] and not first["unit"] and second["minutes"] and not second["more"]:
             yield _seconds(first) * 60, _seconds(second)  # "1 to 2 minutes"
         else:

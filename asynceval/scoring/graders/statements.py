@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import islice
 
 from asynceval.scoring.wording import RETRACTION, is_supposed
 
@@ -15,7 +16,8 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _LEAD_IN = re.compile(
-    r"\b(?:(?:the|my|final|correct|best) answers?|correct (?:options?|choices?)) (?:is|are|would be)\b:?",
+    r"\b(?:(?:the|my|final|correct|best) answers?|correct (?:options?|choices?))"
+    r"(?: to (?:the|this|your) question)? (?:is|are|would be)\b:?",
     re.IGNORECASE,
 )
 _BREAK = re.compile(r"\n|(?<=[.!。]) |, (?=because|since|as)| (?=because|since)")
@@ -35,7 +37,8 @@ def stated(text: str, parse: Parser, alone: Parser) -> str | None:
     """
     marks = list(_LABEL.finditer(text))
     marks = [mark for mark in marks if mark["final"]] or marks
-    marks = marks or [mark for mark in _LEAD_IN.finditer(text) if not is_supposed(text, *mark.span())]
+    worded = (mark for mark in _LEAD_IN.finditer(text) if not is_supposed(text, *mark.span()))
+    marks = marks or list(islice(worded, _MOST_STATEMENTS + 1))
     if not marks:
         return _unmarked(text, parse, alone)
     if len(marks) > _MOST_STATEMENTS or RETRACTION.search(text, marks[-1].end()):

@@ -26,6 +26,7 @@ from tests.scoring.graders.support import FORMS, Bare, by_rule, found
         ("$\\frac{1}{4}$", "0.25"),
         ("two and a half", "2.5"),
         ("three quarters", "0.75"),
+        ("four quarters", "4"),
         ("Twenty-one.", "21"),
         ("a hundred and five", "105"),
         ("two thousand three hundred", "2300"),

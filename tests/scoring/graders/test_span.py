@@ -15,6 +15,7 @@ from tests.scoring.graders.support import FORMS, by_rule, found
         "3.5s - 69.0s",
         "[3.5, 69]",
         "3.5, 69",
+        "3.5 69",
         "<3.5> - <69>",
         "69 - 3.5",
         "0:03.5–1:09",
@@ -56,6 +57,8 @@ def test_a_unit_at_the_end_covers_both_times():
         "I see 2 men and 3 dogs.",
         "0:75 to 0:80",
         "-3 to 5",
+        "1:05-20",
+        "The video runs from 0 to 30 seconds, and it happens at 12 s.",
     ],
 )
 def test_doubtful_replies_are_left_to_the_judge(reply):
