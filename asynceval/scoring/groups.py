@@ -8,7 +8,7 @@ import numpy as np
 from asynceval.core.layout import GroupTable, Metric
 from asynceval.core.question import Question
 from asynceval.scoring.layouts import covers, has_tags
-from asynceval.scoring.table import Column, Table, natural
+from asynceval.scoring.table import Column, Table
 
 
 def group_scores(table: Table, metric: Metric, rows: Column) -> tuple[Column, Column]:
@@ -18,9 +18,10 @@ def group_scores(table: Table, metric: Metric, rows: Column) -> tuple[Column, Co
     for row in rows.tolist():
         groups[table.questions[row].unit, table.results[row].trial].append(row)
     right = (table.worth == 1).tolist()
+    places = [(len(question.id), question.id) for question in table.questions]  # "7-9" before "7-10"
     lasts, scores = [], []
     for (unit, _), members in groups.items():
-        members.sort(key=lambda row: natural(table.questions[row].id))
+        members.sort(key=places.__getitem__)
         score = _score(metric, table.questions[members[-1]], [right[row] for row in members])
         if score is not None and unit not in broken:
             lasts.append(members[-1])

@@ -36,7 +36,7 @@ def numbered(values: Iterable[Hashable]) -> tuple[Column, list[Any]]:
     return np.array([numbers.setdefault(value, len(numbers)) for value in values], np.int64), list(numbers)
 
 
-def natural(value: str) -> tuple[list[str], str]:
+def _natural(value: str) -> tuple[list[str], str]:
     """Sorts "2" before "10"."""
     return [
         part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", value.casefold())
@@ -55,7 +55,7 @@ def slice_by(
         cells = [value for own in several for value in own]
     numbers, found = numbered(cells)
     listed = {value: place for place, value in enumerate(first)}
-    values = sorted(filter(None, found), key=lambda value: (listed.get(value, len(listed)), natural(value)))
+    values = sorted(filter(None, found), key=lambda value: (listed.get(value, len(listed)), _natural(value)))
     places = {value: place for place, value in enumerate(values)}
     slices = np.array([places.get(value, -1) for value in found], np.int64)[numbers]
     return rows[slices >= 0], slices[slices >= 0], values
