@@ -34,6 +34,7 @@ class _Commands(click.Group):
         runs.plan,
         runs.run,
         results.score,
+        results.table,
         results.compare,
         results.report,
         results.export,
@@ -52,7 +53,8 @@ class _Commands(click.Group):
 def asynceval() -> None:
     """Evaluate hosted video models on benchmarks, within a quota and a budget.
 
-    Exit status: 0 complete; 2 bad usage or input, nothing spent; 3 incomplete and resumable; 130 interrupted.
+    Exit status: 0 complete; 2 bad usage or input, nothing spent; 3 incomplete and resumable;
+    4 a gate or a check failed; 130 interrupted.
     """
 
 

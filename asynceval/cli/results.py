@@ -1,19 +1,20 @@
 """The commands that read run folders. None needs a network, a dataset or a key."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import click
 
 from asynceval.cli.options import JSON, PATH, command
+from asynceval.cli.status import FAILED, INCOMPLETE
 from asynceval.core.errors import UsageError
 
 if TYPE_CHECKING:
     from asynceval.core.results import RunResults
 
 _RUNS = click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=PATH)
-_TABLE_STYLES: dict[str, Literal["markdown", "latex"]] = {".md": "markdown", ".tex": "latex"}
 
 
 def read_runs(folders: Iterable[Path]) -> list["RunResults"]:
@@ -49,13 +50,63 @@ def score(folder: Path, pass_mark: str | None, as_json: bool) -> None:
 
 @command(JSON)
 @_RUNS
-def compare(folders: Sequence[Path], as_json: bool) -> None:
-    """Rank runs on the questions that they share."""
-    from asynceval.cli.output import show
+@click.option(
+    "--baseline", type=PATH, metavar="RUN", help="Set each run against this one, and list what flipped."
+)
+@click.option(
+    "--fail-if-worse",
+    type=float,
+    metavar="POINTS",
+    help="Exit with 4 if a run is worse than the baseline by more than this, with 95% confidence.",
+)
+def compare(
+    folders: Sequence[Path], baseline: Path | None, fail_if_worse: float | None, as_json: bool
+) -> None:
+    """Rank runs on the questions that they share, within each benchmark."""
+    from asynceval.cli.output import notify, show
     from asynceval.report.terminal import comparison_view
-    from asynceval.scoring.comparison import compare_runs
+    from asynceval.scoring.baseline import compare_with_baseline
+    from asynceval.scoring.benchmarks import compare_by_benchmark
 
-    show(compare_runs(read_runs(folders)), comparison_view, as_json=as_json)
+    if fail_if_worse is not None and (baseline is None or not 0 <= fail_if_worse <= 100):
+        raise UsageError("--fail-if-worse takes points from 0 to 100, and needs --baseline RUN.")
+    runs = read_runs(folders)
+    if baseline is None:
+        comparisons = compare_by_benchmark(runs, notify)
+    else:
+        comparisons = compare_with_baseline(runs, read_runs([baseline]), fail_if_worse, notify)
+    if as_json:
+        show(comparisons if len(comparisons) > 1 else comparisons[0], str, as_json=True)
+    else:
+        for comparison in comparisons:
+            show(comparison, comparison_view)
+    verdicts = {comparison["gate"]["verdict"] for comparison in comparisons if "gate" in comparison}
+    if verdicts - {"passed"}:
+        raise click.exceptions.Exit(INCOMPLETE if "incomplete" in verdicts else FAILED)
+
+
+@command(JSON)
+@click.argument("folders", metavar="FOLDER...", nargs=-1, required=True, type=PATH)
+@click.option("--out", type=PATH, metavar="FILE", help="Write it to a .md, .tex, .csv or .json file.")
+@click.option(
+    "--published", is_flag=True, help="Add the figures from the benchmarks' papers, marked as such."
+)
+def table(folders: Sequence[Path], out: Path | None, published: bool, as_json: bool) -> None:
+    """Show models by benchmarks, with intervals, the best of each, the mean and the cost."""
+    from asynceval.cli.output import show
+    from asynceval.core.collector import collector_paused
+    from asynceval.report.leaderboard import write_leaderboard
+    from asynceval.report.terminal import leaderboard_view
+    from asynceval.scoring.leaderboard import leaderboard
+
+    with collector_paused():
+        board = leaderboard(read_runs(folders))
+    if out:
+        write_leaderboard(board, out, published=published)
+    if out and not as_json:
+        click.echo(click.format_filename(out))
+    else:
+        show(board, partial(leaderboard_view, published=published), as_json=as_json)
 
 
 @command([])
@@ -73,26 +124,31 @@ def report(folders: Sequence[Path], out: Path, thumbnails: bool) -> None:
 @command([])
 @_RUNS
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="Its ending picks the format.")
-def export(folders: Sequence[Path], out: Path) -> None:
-    """Export results for each question, or the paper's tables.
+@click.option("--submission", is_flag=True, help="Write only ids and answers, as a leaderboard takes them.")
+def export(folders: Sequence[Path], out: Path, submission: bool) -> None:
+    """Export results for each question, the paper's tables, or a submission.
 
-    One run's questions go to .csv, .jsonl, .parquet or .xlsx. The tables of any runs go to .md or .tex.
+    One run's questions go to .csv, .jsonl, .parquet or .xlsx, and its submission to .csv, .json or .jsonl.
+    The tables of any runs go to .md or .tex.
     """
-    from asynceval.report.exports import export_results
+    from asynceval.cli.output import notify
+    from asynceval.report.exports import export_results, write_file
+    from asynceval.report.markup import STYLES
     from asynceval.report.paper_tables import paper_tables
+    from asynceval.report.submission import export_submission
     from asynceval.scoring.scorecard import score_run
 
     runs = read_runs(folders)
-    if style := _TABLE_STYLES.get(out.suffix.lower()):
-        try:
-            out.parent.mkdir(parents=True, exist_ok=True)
-            out.write_text(paper_tables([score_run(run) for run in runs], style), encoding="utf-8")
-        except OSError as error:
-            raise UsageError(f"Cannot write {out}: {error.strerror}. Choose another --out.") from error
+    if not submission and (style := STYLES.get(out.suffix.lower())):
+        tables = paper_tables([score_run(run) for run in runs], style)
+        write_file(out, lambda draft: draft.write_text(tables, encoding="utf-8"))
     elif len(runs) > 1:
         raise UsageError(
             "Questions are exported for one run at a time. Name one, or write tables to .md or .tex."
         )
+    elif submission:
+        for lack in export_submission(runs[0], out):
+            notify(lack)
     else:
         export_results(runs[0], out)
     click.echo(click.format_filename(out))

@@ -21,26 +21,31 @@ _PARQUET_GROUP_ROWS = 5_000
 _EXCEL_ROWS = 1_048_575
 _EXCEL_CELL_CHARACTERS = 32_767
 _CUT = " [cut to fit the cell]"
-_RUN_FILES = ("journal.jsonl", "questions.jsonl")
+_RUN_FILES = ("run.json", "experiment.json", "journal.jsonl", "questions.jsonl")
 
 
 def export_results(run: RunResults, path: Path | str) -> None:
-    """Write the format that the suffix names. An older file stays as it was if writing fails."""
+    """Write the format that the suffix names."""
     path = Path(path)
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
         raise UsageError(
             f"Cannot tell a format from '{path.name}'. End the name with one of: {', '.join(_WRITERS)}."
         )
-    if path.name.lower() in _RUN_FILES and (path.parent / "run.json").exists():
-        raise UsageError(f"{path} is part of a run folder and would be overwritten. Choose another name.")
     if write is _write_xlsx and len(run.results) > _EXCEL_ROWS:
         raise UsageError(f"A worksheet holds {_EXCEL_ROWS:,} rows, fewer than this run has. Use .parquet.")
     columns = COLUMNS | dict.fromkeys(tag_columns(run).values(), str)
+    write_file(path, lambda draft: write(draft, columns, iter_rows(run)))
+
+
+def write_file(path: Path, write: Callable[[Path], object]) -> None:
+    """`write` fills a draft, so an older file stays as it was if writing fails."""
+    if path.name.lower() in _RUN_FILES and any((path.parent / name).exists() for name in _RUN_FILES[:2]):
+        raise UsageError(f"{path} is part of a run folder and would be overwritten. Choose another name.")
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write(draft, columns, iter_rows(run))
+        write(draft)
         draft.replace(path)
     except OSError as error:
         raise UsageError(
@@ -83,7 +88,7 @@ def _flat(value: Any) -> Any:
     return printable(value) if isinstance(value, str) else value
 
 
-def _csv_cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     value = _flat(value)
     return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
 
@@ -92,8 +97,8 @@ def _write_csv(path: Path, columns: dict[str, Any], rows: Iterator[Row]) -> None
     # Without the byte-order mark, Excel reads the file in the system's code page.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_csv_cell, columns))
-        writer.writerows([_csv_cell(row[name]) for name in columns] for row in rows)
+        writer.writerow(map(csv_cell, columns))
+        writer.writerows([csv_cell(row[name]) for name in columns] for row in rows)
 
 
 def _write_xlsx(path: Path, columns: dict[str, Any], rows: Iterator[Row]) -> None:

@@ -11,7 +11,7 @@ from asynceval.scoring import metrics
 from asynceval.scoring.caveats import caveats_of
 from asynceval.scoring.intervals import holm
 from asynceval.scoring.layouts import main_metric
-from asynceval.scoring.pairing import Pairing, chance_of_guessing, count_missing
+from asynceval.scoring.pairing import Gaps, Pairing, chance_of_guessing, count_missing
 from asynceval.scoring.rotation import is_rotated
 from asynceval.scoring.scorecard import own_pass_mark
 from asynceval.scoring.shapes import (
@@ -27,8 +27,10 @@ from asynceval.scoring.student import ALPHA
 from asynceval.scoring.table import slice_by
 
 
-def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) -> Comparison:
-    """Without a `pass_mark`, each run is read at its own."""
+def compare_runs(
+    runs: Sequence[RunResults], pass_mark: PassMark | None = None, *, baseline: bool = False
+) -> Comparison:
+    """Without a `pass_mark`, each run is read at its own. With `baseline`, the first run is that."""
     if len(runs) < 2:
         raise UsageError("A comparison needs at least two runs. To see one, use `asynceval score`.")
     pairing = Pairing(runs, pass_mark)
@@ -37,7 +39,7 @@ def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) 
     # Rounded, so that the order in which values were added up breaks no tie.
     scores = [round(own[headline]["value"] or 0, 9) for own in measured]
     order = sorted(range(len(runs)), key=lambda index: -scores[index])
-    pairs = _pairs(pairing, order)
+    pairs = _against_first(pairing, order) if baseline else all_pairs(pairing, order)
     notes = list(pairing.notes())
     if (
         len(
@@ -69,7 +71,7 @@ def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) 
                 "tied_with": [other for tie in ties if label in tie for other in tie if other != label],
             }
         )
-    return {
+    comparison: Comparison = {
         "title": layout["title"],
         "headline": headline,
         "titles": metrics.titles(layout, *pairing.tables),
@@ -80,11 +82,34 @@ def compare_runs(runs: Sequence[RunResults], pass_mark: PassMark | None = None) 
         "differing_settings": _differing_settings(pairing, pass_mark),
         "notes": notes,
     }
+    if baseline:
+        comparison["baseline"] = pairing.labels[0]
+    return comparison
 
 
-def _pairs(pairing: Pairing, order: list[int]) -> list[Pair]:
-    matches = list(combinations(order, 2))
-    gaps = [pairing.pair(first, second) for first, second in matches]
+def all_pairs(pairing: Pairing, order: Sequence[int]) -> list[Pair]:
+    return _pairs(pairing, {match: pairing.pair(*match) for match in combinations(order, 2)})
+
+
+def _against_first(pairing: Pairing, order: Sequence[int]) -> list[Pair]:
+    matches = {(index, 0): pairing.pair(index, 0) for index in order if index}
+    pairs = _pairs(pairing, matches)
+    for pair, gaps in zip(pairs, matches.values(), strict=True):
+        pair["flipped"] = [
+            {
+                "id": gaps.questions[row].id,
+                "text": gaps.questions[row].text,
+                "baseline": 100 * float(gaps.second[row]),
+                "new": 100 * float(gaps.first[row]),
+            }
+            for row in gaps.values.argsort(kind="stable").tolist()
+            if gaps.values[row]
+        ]
+    return pairs
+
+
+def _pairs(pairing: Pairing, matches: dict[tuple[int, int], Gaps]) -> list[Pair]:
+    gaps = matches.values()
     differences = [own.overall() for own in gaps]
     adjusted = holm([1.0 if gap["p_value"] is None else gap["p_value"] for gap in differences])
     return [

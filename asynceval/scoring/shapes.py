@@ -1,6 +1,6 @@
 """What scoring returns, as plain JSON. Scores are in percent, and differences in points."""
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from asynceval.core.layout import Published
 from asynceval.core.records import DatasetEntry, Extraction, StopReason
@@ -237,7 +237,7 @@ class RankedRun(TypedDict):
 
 class Pair(TypedDict):
     first: str
-    """The label of the run that ranks higher."""
+    """The label of the run that ranks higher or, against a baseline, of the new run."""
     second: str
     difference: Difference
     """Of the headline: first minus second, on the questions that these two share."""
@@ -248,6 +248,24 @@ class Pair(TypedDict):
     only_first: int
     """Questions on which the first did better."""
     only_second: int
+    flipped: NotRequired[list["Flip"]]
+    """Only against a baseline. The largest loss first."""
+
+
+class Flip(TypedDict):
+    """A question whose score changed, or the last question of such a group."""
+
+    id: str
+    text: str
+    baseline: float
+    new: float
+
+
+class Gate(TypedDict):
+    points: float
+    verdict: Literal["passed", "failed", "incomplete"]
+    worse: list[str]
+    """The runs that are worse than the baseline by more than `points`, with 95% confidence."""
 
 
 class SettingDifference(TypedDict):
@@ -266,6 +284,9 @@ class Comparison(TypedDict):
     runs: list[RankedRun]
     """Best first."""
     pairs: list[Pair]
+    baseline: NotRequired[str]
+    """Its label. `pairs` then sets each other run against it."""
+    gate: NotRequired[Gate]
     differing_settings: list[SettingDifference]
     notes: list[str]
 

@@ -75,3 +75,17 @@ def make_run(results, label="model", *, layout=PLAIN, population=None, settings=
     return RunResults(
         manifest=manifest, invocation=invocation, grading=grading, results=results, **rest | fields
     )
+
+
+def valued(values, per_video=1, **fields):
+    """Results with partial credit."""
+    return [
+        Result(question(index, index // per_video, **fields), outcome="answered", value=value)
+        for index, value in enumerate(values)
+    ]
+
+
+def on_task(run, task):
+    """The same run, as one of another benchmark."""
+    run.manifest.update(task=task, layout=run.manifest["layout"] | {"title": task})
+    return run

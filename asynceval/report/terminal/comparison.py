@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 
 from asynceval.core.text import counted
 from asynceval.report.terminal.parts import (
+    MAX_ROWS,
     MISSING,
     Cell,
     EstimateColumns,
@@ -15,13 +16,15 @@ from asynceval.report.terminal.parts import (
     excerpt,
     heading,
     p_value,
+    percent,
     price,
     remarks,
     table,
     text,
     view,
+    with_rest,
 )
-from asynceval.scoring.shapes import Comparison, RankedRun
+from asynceval.scoring.shapes import Comparison, Pair, RankedRun
 
 
 def comparison_view(comparison: Comparison) -> RenderableType:
@@ -29,15 +32,46 @@ def comparison_view(comparison: Comparison) -> RenderableType:
     # Model names are too long to repeat in every table, so each run gets a letter.
     keys = {run["label"]: ascii_uppercase[at % 26] * (at // 26 + 1) for at, run in enumerate(runs)}
     shared = f"Ranked on the {counted(comparison['questions'], 'question')} that every run scored"
+    if "baseline" in comparison:
+        shared += f"; {keys[comparison['baseline']]} is the baseline"
     return view(
         heading(f"{comparison['title']}: {counted(len(runs), 'run')}", shared, simulated=False),
         _runs(runs, keys),
         _scores(comparison, keys),
         caveats_by_run((keys[run["label"]], run["caveats"]) for run in runs),
         _pairs(comparison, keys),
+        *(_flipped(pair, keys) for pair in comparison["pairs"]),
         _settings(comparison, keys),
         remarks(comparison["notes"]),
+        _gate(comparison),
     )
+
+
+def _flipped(pair: Pair, keys: dict[str, str]) -> RenderableType | None:
+    if not (flipped := pair.get("flipped")):
+        return None
+    rows = (
+        [excerpt(flip["id"]), excerpt(flip["text"], 90), _worth(flip["baseline"]), _worth(flip["new"])]
+        for flip in flipped[:MAX_ROWS]
+    )
+    return with_rest(
+        table(["Flipped", "Question", "Baseline", keys[pair["first"]]], rows, left=2), len(flipped)
+    )
+
+
+def _worth(score: float) -> str:
+    return {0.0: "wrong", 100.0: "right"}.get(score, percent(score))
+
+
+def _gate(comparison: Comparison) -> RenderableType | None:
+    if not (gate := comparison.get("gate")):
+        return None
+    claim = f"worse than the baseline by more than {gate['points']:g} points, with 95% confidence."
+    return {
+        "passed": text(f"PASSED: no run is {claim}", "bold green"),
+        "failed": text(f"FAILED: {', '.join(gate['worse'])} is {claim}", "bold red"),
+        "incomplete": text("NOT DECIDED: a run is incomplete. Finish it, then compare again.", "bold yellow"),
+    }[gate["verdict"]]
 
 
 def _runs(runs: list[RankedRun], keys: dict[str, str]) -> RenderableType:

@@ -1,0 +1,45 @@
+import json
+
+import pytest
+
+from asynceval.core.errors import UsageError
+from asynceval.report.rows import result_rows
+from asynceval.report.submission import export_submission
+from tests.report.stored_runs import stored_run
+
+REPLY = "<think>Hands?</think>- He waves,\ntwice."
+
+
+def test_letters_and_open_answers_go_out_without_reasoning(tmp_path):
+    run = stored_run(tmp_path / "run", REPLY)
+    run.manifest["layout"] = run.manifest["layout"] | {
+        "submission": {"shape": "rows", "id": "qid", "answer": "pred"}
+    }
+    assert export_submission(run, tmp_path / "s.csv") == ["Left empty, for want of an answer: 3 questions."]
+    assert (
+        (tmp_path / "s.csv").read_bytes().startswith(b'qid,pred\r\n-open,"- He waves,\ntwice."\r\n0008,B\r\n')
+    )
+    export_submission(run, tmp_path / "s.json")
+    assert json.loads((tmp_path / "s.json").read_text())[1] == {"qid": "0008", "pred": "B"}
+
+
+@pytest.mark.parametrize(("form", "answer"), [("index", 1), ("text", "green")])
+def test_a_benchmarks_own_shape(tmp_path, form, answer):
+    run = stored_run(tmp_path / "run")
+    run.manifest["layout"] = run.manifest["layout"] | {"submission": {"shape": "mapping", "choice": form}}
+    export_submission(run, tmp_path / "s.json")
+    assert json.loads((tmp_path / "s.json").read_text())["0008"] == answer
+
+
+@pytest.mark.parametrize("name", ["run/run.json", "run/journal.jsonl", "s.xlsx"])
+def test_the_runs_own_files_and_unknown_formats_are_refused(tmp_path, name):
+    with pytest.raises(UsageError):
+        export_submission(stored_run(tmp_path / "run"), tmp_path / name)
+
+
+def test_rows_hold_the_value_the_grader_and_the_reasoning(tmp_path):
+    rows = result_rows(stored_run(tmp_path / "run", REPLY))
+    assert [(row["value"], row["grader"], row["reasoning"]) for row in rows[:2]] == [
+        (0, "choice", None),
+        (1, "judge-score", "Hands?"),
+    ]
