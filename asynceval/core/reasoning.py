@@ -19,7 +19,7 @@ _CLOSES = (
     r"(?:<\|end\|>\s?)?(?:<\|start\|>assistant)?<\|channel\|>final<\|message\|>",
     r"<\|(?:end_of_thought|END_THINKING|inner_suffix)\|>",
 )
-_MARK = re.compile(f"(?P<opens>{'|'.join(_OPENS)})|{'|'.join(_CLOSES)}", re.IGNORECASE)
+_MARK = re.compile(rf"(?=[<\[◁])(?:(?P<opens>{'|'.join(_OPENS)})|{'|'.join(_CLOSES)})", re.IGNORECASE)
 
 
 def split_reasoning(text: str) -> tuple[str, str]:

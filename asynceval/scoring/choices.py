@@ -85,8 +85,8 @@ class _Statement(NamedTuple):
 def extract_choice(reply: str, options: Mapping[str, str], stem: str = "") -> str | None:
     """The letter of the option that `reply` picks, or None if the rules cannot be sure."""
     bare = reply.strip()
-    if bare in options:
-        return bare
+    if (letter := bare.strip(_WRAPPING)) in options:
+        return letter
     if copied := _copied(bare, options):
         return copied
     text, options = plain_answer(bare), {letter: plain(option) for letter, option in options.items()}

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from asynceval.core.question import Question
-from asynceval.scoring.graders import gold_answer
+from asynceval.scoring.graders import GRADER_NAMES, gold_answer
 
 _BY_PLACE = re.compile(
     r"\b(?P<word>none|no one|neither|all|both|any|either)\b"
@@ -28,7 +28,8 @@ def rotations(question: Question) -> list[Question]:
     """
     options = question.options or {}
     lettered = question.answer in options or (question.answer and question.grader_name == "multi-choice")
-    if not lettered or _CALLED_OPTIONS.search(question.text):
+    # A task's own grader may show the options elsewhere, or not at all.
+    if not lettered or question.grader_name not in GRADER_NAMES or _CALLED_OPTIONS.search(question.text):
         return [question]
     references = {letter: found for letter in options if (found := _references(question, options, letter))}
     rings: list[list[str]] = [[]]

@@ -72,6 +72,7 @@ def test_text_that_only_looks_like_a_reference_moves_unchanged(text, options):
     [
         Question(id="q", text="?", answer="A"),
         asked("x", "y", answer=""),
+        asked("x", "y", grader="caption"),
         asked("x", "y", text="Is option A so?"),
     ],
 )
