@@ -14,9 +14,9 @@ from pathlib import Path
 
 from asynceval.core.question import Question
 from asynceval.core.text import printable
-from asynceval.scoring.choices import extract_choice
 from asynceval.scoring.graders.catalogue import READERS
-from asynceval.scoring.verdicts import read_score
+from asynceval.scoring.graders.letters import extract_choice
+from asynceval.scoring.graders.verdicts import read_score
 
 LONG_REPLY = 200
 SAMPLE, SEED = 300, 0

@@ -22,7 +22,7 @@ from asynceval.scoring.graders.choice import ChoiceJudge, ChoiceRule
 from asynceval.scoring.graders.judged import ScoreJudge, YesNoJudge
 from asynceval.scoring.graders.number import Tolerance
 from asynceval.scoring.graders.reading import Extractor, Rule
-from asynceval.scoring.verdicts import Scale
+from asynceval.scoring.graders.verdicts import Scale
 from asynceval.tasks.grading import GradingOptions
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import (

@@ -6,7 +6,7 @@ import re
 from pydantic import field_validator
 
 from asynceval.scoring.graders.number import Tolerance
-from asynceval.scoring.verdicts import Scale
+from asynceval.scoring.graders.verdicts import Scale
 from asynceval.tasks.options import TaskOptions, reading
 
 _BETWEEN = re.compile(r"\s*(?:,|\.\.|\bto\b|(?<=\d)[-–])\s*")

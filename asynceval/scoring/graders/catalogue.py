@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from asynceval.core.text import printable
-from asynceval.scoring.choices import extract_choice
 from asynceval.scoring.graders.exact import Exact
+from asynceval.scoring.graders.letters import extract_choice
 from asynceval.scoring.graders.multi_choice import MultiChoice
 from asynceval.scoring.graders.number import Number, RelativeNumber, Tolerance
 from asynceval.scoring.graders.reading import Reader

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from asynceval.core.question import Question
 from asynceval.core.records import RULES
 from asynceval.core.request import Request, Text
-from asynceval.scoring.choices import extract_choice
 from asynceval.scoring.graders.base import FIRST_JUDGE, Grader, Verdict
-from asynceval.scoring.verdicts import read_choice
+from asynceval.scoring.graders.letters import extract_choice
+from asynceval.scoring.graders.verdicts import read_choice
 
 
 class ChoiceRule(Grader):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from asynceval.core.question import Question
 from asynceval.scoring.graders.numerals import in_digits
 from asynceval.scoring.graders.reading import Reader
-from asynceval.scoring.wording import is_doubtful, plain
+from asynceval.scoring.graders.wording import is_doubtful, plain
 
 _SHORT, _LONG = 3, 200
 """The most words of a phrase that is taken as the answer itself, and characters of an extracted one."""

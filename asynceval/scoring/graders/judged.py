@@ -10,7 +10,7 @@ from asynceval.core.request import Request, Text
 from asynceval.core.results import DEFAULT_SCALE
 from asynceval.scoring.graders.base import FIRST_JUDGE, Verdict
 from asynceval.scoring.graders.reading import Filler
-from asynceval.scoring.verdicts import Scale, read_pass, read_score
+from asynceval.scoring.graders.verdicts import Scale, read_pass, read_score
 
 
 @dataclass(frozen=True)

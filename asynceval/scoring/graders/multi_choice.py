@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 
 from asynceval.core.question import Question
-from asynceval.scoring.choices import MENTION
+from asynceval.scoring.graders.letters import MENTION
 from asynceval.scoring.graders.reading import Reader
-from asynceval.scoring.wording import is_rejected, plain
+from asynceval.scoring.graders.wording import is_rejected, plain
 
 _OPENING = re.compile(r"""(?:[\s"'(\[{-]|(?:both|only|options?|choices?)\b:?){0,12}""", re.IGNORECASE)
 _JOINT = re.compile(r"""(?:[\s"'()\[\]{},;&+|、和-]|\.(?=[\n,;])|(?:and|option)\b){1,12}""", re.IGNORECASE)

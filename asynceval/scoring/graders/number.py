@@ -11,7 +11,7 @@ from asynceval.core.question import Question
 from asynceval.scoring.graders.numerals import NUMERAL, in_digits, spelt, value_of
 from asynceval.scoring.graders.reading import Reader
 from asynceval.scoring.graders.units import UNIT, Unit, unit_asked, unit_of
-from asynceval.scoring.wording import is_doubtful, plain
+from asynceval.scoring.graders.wording import is_doubtful, plain
 
 _QUANTITY = re.compile(rf"(?<![A-Za-z\d_^]){NUMERAL}(?:[ -]?{UNIT})?", re.IGNORECASE)
 _ALONE = {

@@ -11,7 +11,7 @@ from asynceval.core.records import NO_CHOICE
 from asynceval.core.request import Request, Text
 from asynceval.scoring.graders.base import Grader, Verdict
 from asynceval.scoring.graders.statements import stated
-from asynceval.scoring.wording import plain, plain_answer
+from asynceval.scoring.graders.wording import plain, plain_answer
 
 NO_ANSWER = "NO_ANSWER"
 """The judge's word for it. "None" could be a count, or a gold answer."""

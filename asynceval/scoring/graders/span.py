@@ -8,7 +8,7 @@ from itertools import pairwise
 from asynceval.core.question import Question
 from asynceval.scoring.graders.numerals import in_digits, spelt
 from asynceval.scoring.graders.reading import Reader
-from asynceval.scoring.wording import is_doubtful, plain
+from asynceval.scoring.graders.wording import is_doubtful, plain
 
 _DECIMAL = r"\d{1,9}(?:\.\d{1,20})?"
 _SECONDS = r" ?(?:(?:sec(?:ond)?s?|s)(?![a-z])|秒)"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
-from asynceval.scoring.wording import RETRACTION, is_supposed
+from asynceval.scoring.graders.wording import RETRACTION, is_supposed
 
 _LONGEST = 2000
 """Of a stretch that is read as one answer. It keeps the time linear in the reply's length."""

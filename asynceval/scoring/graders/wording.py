@@ -3,7 +3,7 @@
 import re
 
 from asynceval.core.reasoning import split_reasoning
-from asynceval.scoring.json_replies import only_fields
+from asynceval.scoring.graders.json_replies import only_fields
 
 _REACH = 200
 """How far a sentence is followed each way, which keeps reading linear on text without full stops."""

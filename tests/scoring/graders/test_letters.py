@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from asynceval.scoring.choices import extract_choice
+from asynceval.scoring.graders.letters import extract_choice
 from asynceval.tasks import load_task
 from benchmarks.extraction import ECHOES, read_replies
 from tests.conftest import ROOT

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator
 
-from asynceval.scoring.wording import is_rejected, sentence_around, speaks_against
+from asynceval.scoring.graders.wording import is_rejected, sentence_around, speaks_against
 
 _SHORT = 300
 """In a longer reply only the last sentence can pick, since the others may still be weighing."""
