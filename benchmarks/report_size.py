@@ -153,7 +153,13 @@ def chromium():
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(
             executable_path=shutil.which("chromium"),
-            args=["--disable-background-networking", "--disable-component-update", "--no-pings"],
+            args=[
+                "--disable-background-networking",
+                "--disable-component-update",
+                "--disable-sync",
+                "--no-first-run",
+                "--no-pings",
+            ],
         )
 
 
@@ -205,7 +211,7 @@ def _time_browser(browser, report):
     page.locator(".question > summary").first.click()
     page.locator(".strip img").first.wait_for()
     expanded = time.perf_counter()
-    notes = page.locator(".browser .lede").all_inner_texts()
+    notes = page.locator(".browser .lede:visible").all_inner_texts()
     page.close()
     return opened - started, expanded - opened, notes
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from asynceval.cli import demo, experiments, results, runs, tools
+from asynceval.cli import demo, experiments, results, runs, tools, view
 from asynceval.cli.status import BAD_INPUT, INCOMPLETE, INTERRUPTED
 from asynceval.core.errors import AsyncevalError, RunStopped
 from asynceval.core.text import printable
@@ -37,6 +37,7 @@ class _Commands(click.Group):
         results.table,
         results.compare,
         results.report,
+        view.view,
         results.export,
         runs.import_replies,
         experiments.ablate,

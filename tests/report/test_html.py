@@ -13,14 +13,16 @@ import simplejpeg
 
 from asynceval.core.errors import UsageError
 from asynceval.core.question import Question
-from asynceval.report.html import page, write_report
+from asynceval.report.html import file, write_report
 from asynceval.report.html.axes import linear_axis, price_axis
 from asynceval.report.html.frames import spread_order
 from asynceval.report.html.grouping import baseline_of, group_runs
+from asynceval.report.html.privacy import Privacy
 from asynceval.report.html.throughput import timelines
 from asynceval.store import read_run
 from asynceval.store.writing import open_folder
 from benchmarks.report_size import FPS, LAYOUT, five_variants, write_run, write_video
+from tests.scoring.made_runs import make_run, marked
 
 TEXT_QUESTIONS = [Question(id=f"q{number}", text=f"Question {number}?", answer="yes") for number in range(8)]
 
@@ -51,7 +53,7 @@ class Report:
         self.text = " ".join(unescape(re.sub("<[^>]+>", " ", body)).split())
 
     def answers(self, question=0):
-        return self.data["benchmarks"][0]["questions"][question]["answers"]
+        return next(iter(self.data["benchmarks"].values()))["questions"][question]["answers"]
 
 
 @pytest.fixture
@@ -104,7 +106,7 @@ def test_a_run_with_nothing_scored_has_no_score(tmp_path, video_questions, outco
         )
         for name, ablation in [("a", None), ("b", None), ("c", "no-video")]
     ]
-    assert "Accuracy of 1 undefined" in Report(runs).text
+    assert "There is no score yet." in Report(runs).text
 
 
 def test_the_page_names_no_local_path_or_address(tmp_path, video_questions):
@@ -114,6 +116,50 @@ def test_the_page_names_no_local_path_or_address(tmp_path, video_questions):
     assert tmp_path.name not in everything
     assert "http://" not in everything
     assert "https://" not in everything
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("HTTP 502 from https://gw.corp.example/v1/chat?x=1.", "HTTP 502 from [address]."),
+        ("Cannot connect to host judge-box:8000 ssl:default", "Cannot connect to host [address] ssl:default"),
+        (
+            "Connect call failed ('10.1.2.3', 80), [::1]:80",
+            "Connect call failed ('[address]', 80), [address]",
+        ),
+        ("No such name: llm.corp.example", "No such name: [address]"),
+        ("/home/ann/clips/a.mp4: no such file", "a.mp4: no such file"),
+        ("b/a.mp4 in '/srv/zips/v.zip': cut off", "b/a.mp4 in 'v.zip': cut off"),
+        (r"C:\Users\ann\a.mp4 and \\nas\clips\b.mp4", "a.mp4 and b.mp4"),
+        ("/mnt/Ann Lee/data/clips/a.mp4: gone", "a.mp4: gone"),
+        (
+            "openai/gpt-5.1 allows 3/4 and/or 1 / 2 at 12:30",
+            "openai/gpt-5.1 allows 3/4 and/or 1 / 2 at 12:30",
+        ),
+    ],
+)
+def test_messages_lose_their_addresses_and_folders(message, shown):
+    run = make_run(marked("+"))
+    run.manifest["dataset"] = {"path": "/mnt/Ann Lee/data/questions.csv"}
+    run.invocation["base_urls"] = ["https://llm.corp.example/v1"]
+    assert Privacy([run]).text(message) == shown
+
+
+def test_the_lead_follows_the_questions_that_two_runs_share(tmp_path):
+    """The first run has the higher score of its own only because it skipped the hard questions."""
+    easy = write_run(tmp_path / "a", TEXT_QUESTIONS[:4], in_turn(*["right"] * 3, "wrong"), label="easy")
+    full = write_run(tmp_path / "b", TEXT_QUESTIONS, in_turn(*["right"] * 4, *["wrong"] * 4), label="full")
+    text = Report([easy, full]).text
+    assert "full is ahead of easy by 25.0 points. Could be chance" in text
+    assert "on the 4 questions that both scored" in text
+
+
+def test_caveats_stand_beside_each_score_and_failures_are_given_by_cause(tmp_path, video_questions):
+    answer = in_turn(*["refused"] * 3, "right", "failed")
+    text = Report([write_run(tmp_path / "run", video_questions, answer, label="shy")]).text
+    assert text.count("Caveat 3 of 4 replies gave no usable answer") == 2
+    assert text.count("shy incomplete 1 caveat") == 2
+    assert re.search(r"Failures by cause .* shy \w+ 1 Some text", text)
 
 
 def test_thumbnails_show_the_recorded_frames_and_are_stored_once(tmp_path, video_questions):
@@ -148,7 +194,7 @@ def test_only_the_run_that_saw_the_present_video_gets_its_thumbnails(tmp_path, v
     before = write_run(tmp_path / "before", video_questions, always_right)
     grey_video(tmp_path / "a.mp4", 21, 5)
     report = Report([before, write_run(tmp_path / "after", video_questions, always_right)])
-    videos = [report.data["strips"][answer["strips"][0]]["video"] for answer in report.answers()]
+    videos = [report.data["strips"][answer["strips"][0]]["source"] for answer in report.answers()]
     assert [str(video) in report.images for video in videos] == [False, True]
 
 
@@ -174,7 +220,7 @@ def test_thumbnails_are_thinned_evenly_to_fit(tmp_path, monkeypatch):
     whole = Report([run])
     assert "thinned" not in whole.text
     limit = whole.size - sum(len(image) for images in whole.images.values() for image in images.values()) // 2
-    monkeypatch.setattr(page, "LIMIT_BYTES", limit)
+    monkeypatch.setattr(file, "LIMIT_BYTES", limit)
     thinned = Report([run])
     counts = [len(images) for images in thinned.images.values()]
     assert thinned.size <= limit
@@ -188,9 +234,9 @@ def test_long_replies_keep_both_ends_and_fit(tmp_path, monkeypatch):
     run = write_run(
         tmp_path / "run", TEXT_QUESTIONS, lambda _: ("right", f"A{noise.randbytes(20_000).hex()}Z")
     )
-    monkeypatch.setattr(page, "LIMIT_BYTES", 100_000)
+    monkeypatch.setattr(file, "LIMIT_BYTES", 130_000)
     report = Report([run])
-    assert report.size <= 100_000
+    assert report.size <= 130_000
     assert re.fullmatch(r"A\w+\n\[… [\d,]+ characters left out …\]\n\w+Z", report.answers()[0]["reply"])
     assert "are shortened" in report.text
 
@@ -213,6 +259,21 @@ def test_runs_are_grouped_by_their_questions_and_told_apart(tmp_path):
         "Made-up benchmark (x.csv)": [f"{model} (first)", f"{model} (part)"],
         "Made-up benchmark (y.csv)": [model],
     }
+
+
+def test_several_benchmarks_open_with_the_table(tmp_path):
+    def run(task, model, right):
+        answer = in_turn(*["right"] * right, *["wrong"] * 8)
+        options = {"task": task, "layout": LAYOUT | {"title": task}, "model": f"x/{model}", "label": model}
+        return write_run(tmp_path / f"{task}-{model}", TEXT_QUESTIONS, answer, **options)
+
+    text = Report(
+        [run("One", "low", 1), run("One", "high", 8), run("Two", "low", 5), run("Two", "high", 6)]
+    ).text
+    table = text[text.index("Models by benchmarks") : text.index("Throughput")]
+    assert "high is ahead of low by 50.0 points on the mean." in table
+    assert re.search(r"high 87.5 best .* 100.0 best .* 75.0 best .* low 37.5 .* 12.5 .* 62.5 ≈ best", table)
+    assert "x/low, 2 runs together" in text
 
 
 def test_an_ablation_is_held_to_its_own_model_and_frame_count(tmp_path):
@@ -240,7 +301,7 @@ def test_runs_that_share_a_quota_are_summed_and_pauses_left_out(tmp_path):
         write_run(tmp_path / name, questions, always_right, invocation={"time": start, "quota": quota})
         for name, start, quota in [("a", 0, {"rpm": 150}), ("b", 0, {"rpm": 150}), ("c", 9000, {"tpm": 1e5})]
     ]
-    [timeline] = timelines(group_runs(runs)[0])
+    [timeline] = timelines(group_runs(runs)[0].runs)
     requests, tokens = timeline.plots
     assert timeline.time_axis.high == pytest.approx(120)
     assert timeline.restarts == [pytest.approx(60)]
@@ -260,7 +321,7 @@ def test_throughput_counts_refusals_but_not_the_judge_or_batches(tmp_path):
             common = {"time": 4.0, "attempt": number, "role": "model", "key": "k", "question": "q0"} | extra
             run.record(common | {"type": "attempt", "reserved": None})
             run.record(common | {"type": "failure", "cause": "rate_limit", "message": "", "final": False})
-    [timeline] = timelines(group_runs([read_run(folder)])[0])
+    [timeline] = timelines(group_runs([read_run(folder)])[0].runs)
     assert timeline.outcomes == {"replied": 8, "limited": 1, "other": 0}
 
 

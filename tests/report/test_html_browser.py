@@ -1,27 +1,17 @@
+import numpy as np
 import pytest
 
 from asynceval.core.question import Clip, Question
 from asynceval.report.html import write_report
-from benchmarks.report_size import LAYOUT, chromium, five_variants, write_large_runs, write_run
+from benchmarks.report_size import LAYOUT, five_variants, write_large_runs, write_run, write_video
+from tests.report.pages import listed
 from tests.report.test_html import TEXT_QUESTIONS, always_right, grey_video
 
 pytestmark = pytest.mark.slow
 
 MARKUP = '</script><!-- "><b class="injected">{{ 7 * 7 }}</b> &amp;'
+MADE_UP = "benchmark=made-up-benchmark"
 FIRST = {"v0-0": "wrong", "v0-4": "wrong", "v1-1": "failed", "v2-2": "unjudged", "v3-3": "refused"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as launched:
-        yield launched
-
-
-@pytest.fixture(scope="module")
-def expect():
-    from playwright.sync_api import expect
-
-    return expect
 
 
 @pytest.fixture(scope="module")
@@ -41,42 +31,19 @@ def report(tmp_path_factory):
     def second(question):
         return "wrong" if question.id == "v0-0" else "right", "A cube."
 
+    ablated = {"ablation": "shuffled-frames", "system": "Be exact."}
     other = LAYOUT | {"title": "Text only"}
     runs = [
         write_run(folder / "first", questions, first, label="a-long-model-name-" * 4, **options),
-        write_run(folder / "second", questions, second, settings={"ablation": "shuffled-frames"}, **options),
+        write_run(folder / "second", questions, second, settings=ablated, **options),
         write_run(folder / "text", TEXT_QUESTIONS, always_right, task="other", layout=other),
     ]
     write_report(runs, folder / "report.html", cache_dir=folder / "cache")
     return folder / "report.html"
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a report offline. The test fails if the page logs an error or asks for anything."""
-    problems, pages = [], []
-
-    def open_report(path, **options):
-        pages.append(page := browser.new_page(offline=True, **options))
-        page.on("pageerror", problems.append)
-        page.on("console", lambda message: problems.append(message.text))
-        page.goto(path.as_uri())
-        page.on("request", lambda request: request.url.startswith("data:") or problems.append(request.url))
-        page.locator(".question").first.wait_for()
-        return page
-
-    yield open_report
-    for page in pages:
-        page.close()
-    assert not problems
-
-
-def listed(page):
-    return page.locator(".question:visible > summary code").all_inner_texts()
-
-
 def test_filters_search_and_paging(visit, report):
-    page = visit(report)
+    page = visit(report, MADE_UP)
     assert len(listed(page)) == 25
     page.get_by_role("button", name="Next").click()
     assert listed(page) == [f"v5-{number}" for number in range(5)]
@@ -89,9 +56,9 @@ def test_filters_search_and_paging(visit, report):
         page.get_by_role("radio", name=name).check()
         assert listed(page) == ids
     page.get_by_role("radio", name="Wrong").check()
-    page.get_by_role("combobox").select_option(label="multiple choice")
+    page.get_by_role("combobox", name="Category").select_option(label="multiple choice")
     assert listed(page) == ["v0-4"]
-    page.get_by_role("combobox").select_option(label="All categories")
+    page.get_by_role("combobox", name="Category").select_option(label="All categories")
     page.get_by_role("radio", name="All").check()
     page.get_by_role("searchbox").fill("ZEBRA rephrased")
     assert listed(page) == ["v5-1"]
@@ -99,15 +66,88 @@ def test_filters_search_and_paging(visit, report):
     assert page.get_by_role("status").inner_text() == "No question matches."
 
 
+def test_a_reload_or_a_link_gives_the_same_view(visit, report, expect):
+    page = visit(report, MADE_UP)
+    page.get_by_role("checkbox", name="Human published").check()
+    page.get_by_role("searchbox").fill("ball")
+    page.get_by_role("combobox", name="Field").select_option("reply")
+    page.get_by_role("combobox", name="Category").select_option(label="multiple choice")
+    page.get_by_role("radio", name="Wrong").check()
+    page.get_by_role("group", name="Runs to include").get_by_role("checkbox").last.uncheck()
+    page.locator(".question > summary").click()
+    page.wait_for_url("**open=v0-4*")
+    linked = visit(report, page.url.partition("#")[2])
+    page.reload()
+    for same in page, linked:
+        expect(same.locator(".answer")).to_have_count(1)
+        assert listed(same) == ["v0-4"]
+        expect(same.locator(".detail")).to_be_in_viewport()
+        expect(same.get_by_role("searchbox")).to_have_value("ball")
+        expect(same.get_by_role("combobox", name="Field")).to_have_value("reply")
+        expect(same.get_by_role("radio", name="Wrong")).to_be_checked()
+        expect(same.get_by_role("checkbox", name="Human published")).to_be_checked()
+
+
+def test_a_link_finds_its_question_on_any_page_and_ticking_leaves_it_open(visit, report, expect):
+    page = visit(report, f"{MADE_UP}&open=v5-1&show=nonsense&page=-3")
+    expect(page.locator(".answer")).to_have_count(2)
+    page.get_by_role("group", name="Runs to include").get_by_role("checkbox").last.uncheck()
+    expect(page.locator(".answer:visible")).to_contain_text(["A zebra."])
+    expect(page.locator(".answer")).to_have_count(1)
+    assert page.get_by_role("link", name="Link to this").get_attribute("href") == f"#{MADE_UP}&open=v5-1"
+
+
+def test_search_finds_whole_words_in_the_chosen_field_and_shows_them(visit, tmp_path, expect):
+    replies = ["It is Red.", "pred: bored", "reddish, a red ball", "它是红色的", "café (a+b)", "caf"]
+    questions = [Question(id=f"q{n}", text="Is it red?" if n == 5 else "?", answer="x") for n in range(6)]
+    run = write_run(tmp_path / "run", questions, lambda asked: ("right", replies[int(asked.id[1])]))
+    write_report([run], tmp_path / "report.html")
+    page = visit(tmp_path / "report.html")
+    for words, field, numbers in [
+        ("red", "", "025"), ("red", "question", "5"), ('"red ball"', "", "2"), ("redd*", "", "2"),
+        ("红色", "", "3"), ("caf", "", "5"), ("(a+b)", "", "4"), ("\\", "", ""), ("red", "reply", "02"),
+    ]:  # fmt: skip
+        page.get_by_role("searchbox").fill(words)
+        page.get_by_role("combobox", name="Field").select_option(field)
+        assert listed(page) == [f"q{number}" for number in numbers], words
+    expect(page.locator(".excerpt")).to_contain_text(["It is Red.", "reddish, a red ball"])
+    expect(page.locator("mark")).to_have_text(["Red", "red"])
+
+
+@pytest.mark.parametrize("width", [390, 1366])
+def test_paging_by_keyboard_keeps_the_focus_on_screen(visit, report, expect, width):
+    page = visit(report, MADE_UP, viewport={"width": width, "height": 500})
+    for button, first in ("Next", "v5-0"), ("Previous", "v0-0"):
+        page.get_by_role("button", name=button).press("Enter")
+        expect(page.locator(":focus")).to_contain_text(first)
+        expect(page.locator(":focus")).to_be_in_viewport(ratio=0.95)
+
+
+def test_frames_are_large_and_can_be_enlarged(visit, tmp_path, expect):
+    upright = write_video(tmp_path / "a.mp4", [np.full((1280, 720, 3), 9 * n, np.uint8) for n in range(20)])
+    run = write_run(tmp_path / "run", five_variants("a", upright), always_right, frames=20)
+    write_report([run], tmp_path / "report.html")
+    page = visit(tmp_path / "report.html", "open=a-0")
+    frame, dialog = page.locator(".strip img").nth(2), page.get_by_role("dialog")
+    assert frame.bounding_box()["height"] >= 200
+    frame.click()
+    page.keyboard.press("ArrowRight")
+    expect(dialog).to_contain_text("Frame at 0.3 s · 4 of 20 · 360 × 640 px")
+    assert dialog.locator("img").bounding_box()["height"] > 500
+    page.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
+
+
 def test_a_question_opens_by_keyboard_and_shows_all_that_happened(visit, report, expect):
-    page = visit(report)
+    page = visit(report, MADE_UP)
     page.keyboard.press("/")
     page.keyboard.type("v0-0")
-    for _ in range(5):  # The category, the filter, two runs, the question.
+    for _ in range(6):  # The field, the category, the filter, two runs, the question.
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     for text in (
         "Answer briefly.",
+        "Be exact.",
         "The ball rolls left.",
         "A ball.",
         "A cube.",
@@ -133,21 +173,21 @@ def test_each_kind_of_input_says_what_the_model_saw(visit, tmp_path, expect):
     write_report(runs, tmp_path / "report.html")
     page = visit(tmp_path / "report.html")
     page.locator(".question > summary").click()
-    expect(page.locator(".answer")).to_contain_text(
-        ["Video 1: 1.mp4 from 0 s to 1.5 s", "Sent as video", "No video was sent", "no record of what"]
-    )
-    expect(page.locator(".strip img")).to_have_count(4)
+    expect(page.locator(".answer")).to_contain_text(["No video was sent", "no record of what"])
+    strips = page.locator(".strip")
+    expect(strips).to_contain_text(["Video 1: 1.mp4 from 0 s to 1.5 s", "Sent as video"])
+    assert [strip.locator("img").count() for strip in strips.all()] == [4, 0, 8, 0]
     for text in "Video 3", "video missing or unreadable", "0 s, 0.1 s, 0.2 s, 0.3 s":
-        expect(page.locator(".strip").last).to_contain_text(text)
+        expect(strips.nth(1)).to_contain_text(text)
 
 
 def test_tabs_and_chart_switches(visit, report, expect):
-    page = visit(report)
-    primary = page.locator("#b1-breakdowns .row").first.locator(".bar:visible b")
+    page = visit(report, MADE_UP)
+    primary = page.locator(".switched:visible .row").first.locator(".bar:visible b")
     expect(primary).to_have_text(["83.3"])
     page.get_by_role("checkbox", name="Human published").check()
     expect(primary).to_have_text(["83.3", "84.3"])
-    page.get_by_role("link", name="Text only").click()
+    page.get_by_role("navigation").get_by_role("link", name="Text only").click()
     expect(page.get_by_role("heading", level=1)).to_have_text("Text only")
     expect(page.get_by_role("status")).to_have_text("1 to 8 of 8 questions")
     page.go_back()
@@ -156,8 +196,8 @@ def test_tabs_and_chart_switches(visit, report, expect):
 
 @pytest.mark.parametrize("width", [320, 390, 768, 1366])
 def test_nothing_overflows_the_screen(visit, report, width):
-    page = visit(report, viewport={"width": width, "height": 800})
-    page.locator("#b1-settings summary").click()
+    page = visit(report, MADE_UP, viewport={"width": width, "height": 800})
+    page.locator("[id$=settings] summary:visible").click()
     page.locator(".question > summary").first.click()
     page.locator(".strip img").first.wait_for()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
@@ -173,6 +213,9 @@ def test_the_theme_follows_the_system_until_switched(visit, report, scheme):
 
     assert is_dark() == (scheme == "dark")
     page.get_by_role("button", name="Light / dark").click()
+    assert is_dark() == (scheme == "light")
+    page.reload()
+    page.locator("article[hidden]").first.wait_for(state="attached")
     assert is_dark() == (scheme == "light")
 
 
@@ -216,7 +259,7 @@ def test_five_thousand_questions_fit_and_open(visit, tmp_path, expect):
     assert (tmp_path / "report.html").stat().st_size < 25_000_000
     page = visit(tmp_path / "report.html")
     expect(page.get_by_role("status")).to_have_text("1 to 25 of 5,000 questions")
-    expect(page.locator(".browser .lede")).to_contain_text("of 80,000 frames are shown")
+    expect(page.locator(".browser .lede:visible")).to_contain_text("of 80,000 frames are shown")
     page.get_by_role("searchbox").fill("0999-4")
     page.locator(".question > summary").click()
     expect(page.locator(".strip")).to_contain_text("80 frames sent")

@@ -12,6 +12,6 @@ def write_report(
     runs: Sequence[RunResults], path: Path, *, thumbnails: bool = True, cache_dir: Path | None = None
 ) -> None:
     """Blocks until the file is written. `cache_dir` is where the videos' content hashes are remembered."""
-    from asynceval.report.html.page import write_page
+    from asynceval.report.html.file import write_file
 
-    write_page(runs, path, thumbnails=thumbnails, cache_dir=cache_dir)
+    write_file(runs, path, thumbnails=thumbnails, cache_dir=cache_dir)

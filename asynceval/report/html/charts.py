@@ -5,13 +5,15 @@ from dataclasses import dataclass
 
 from asynceval.core.errors import UsageError
 from asynceval.core.layout import Published
-from asynceval.report.html.axes import Axis, linear_axis, price_axis
+from asynceval.report.html.axes import PERCENT, Axis, linear_axis, price_axis
 from asynceval.report.html.grouping import Benchmark, Run, baseline_of
-from asynceval.scoring.comparison import ablation_drops, compare_runs
-from asynceval.scoring.shapes import AblationTable, Comparison, Difference, NamedEstimate, Scorecard
+from asynceval.scoring.comparison import ablation_drops
+from asynceval.scoring.shapes import AblationTable, Difference, Estimate, NamedEstimate, Scorecard
 
 MOST_ROWS = 40
 """A user's column can hold a different value for every question."""
+_BADGE_WIDTH, _BADGE_HEIGHT = 4, 8
+"""In percent of the plot."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Bar:
     count: str = ""
     paper: str = ""
     """Whose published figure it is."""
+    p: float | None = None
 
 
 Rows = dict[str, list[Bar]]
@@ -45,8 +48,18 @@ class Drops:
 
 
 @dataclass(frozen=True)
+class Spot:
+    """Runs whose badges would cover each other, and so stand side by side, each at its own height."""
+
+    x: float
+    y: float
+    runs: list[tuple[Run, float]]
+
+
+@dataclass(frozen=True)
 class CostPlot:
     points: list[tuple[Run, float]]
+    spots: list[Spot]
     axis: Axis
     left_out: list[Run]
 
@@ -90,33 +103,41 @@ def ablations(benchmark: Benchmark) -> tuple[list[Drops], list[str]]:
     return charts, problems
 
 
-def comparison(benchmark: Benchmark) -> tuple[Comparison | None, list[str]]:
-    """Of the runs without an ablation, with the notes that go with it or the reason there is none."""
-    if len(benchmark.unablated) < 2:
-        return None, []
-    try:
-        compared = compare_runs([run.data for run in benchmark.unablated])
-    except UsageError as error:
-        return None, [str(error)]
-    return compared, compared["notes"]
-
-
 def cost_plot(benchmark: Benchmark) -> CostPlot:
-    points, left_out = [], []
-    for run in benchmark.runs:
-        cost = run.card["spend"]["per_1000_questions"]
-        if cost is None or run.card["metrics"]["accuracy"]["value"] is None:
-            left_out.append(run)
-        else:
-            points.append((run, cost))
-    return CostPlot(points, price_axis([cost for _, cost in points] or [0]), left_out)
+    costs = {run: run.card["spend"]["per_1000_questions"] for run in benchmark.runs}
+    points = [
+        (run, cost) for run, cost in costs.items() if cost is not None and run.headline["low"] is not None
+    ]
+    axis = price_axis([cost for _, cost in points] or [0])
+    spots: list[Spot] = []
+    for run, cost in points:
+        x, y = axis.at(cost), PERCENT.at(run.headline["value"] or 0)
+        near = (
+            s
+            for s in spots
+            if abs(s.x - x) < _BADGE_WIDTH * (len(s.runs) + 1) / 2 and abs(s.y - y) < _BADGE_HEIGHT
+        )
+        if (spot := next(near, None)) is None:
+            spots.append(spot := Spot(x, y, []))
+        spot.runs.append((run, y))
+    return CostPlot(points, spots, axis, [run for run in costs if run not in dict(points)])
+
+
+def metric_titles(benchmark: Benchmark) -> dict[str, str]:
+    """The headline's first."""
+    return {key: title for run in benchmark.runs for key, title in run.card["titles"].items()}
+
+
+def count(estimate: Estimate) -> str:
+    right, total = estimate["correct"], estimate["n"]
+    return f"n={total:,}" if right is None else f"{right:,}/{total:,}"
 
 
 def _estimates(benchmark: Benchmark, pick: Callable[[Scorecard], Iterable[NamedEstimate]]) -> Rows:
     rows: Rows = {}
     for run in benchmark.runs:
         for row in pick(run.card):
-            bar = Bar(run, row["value"], row["low"], row["high"], f"{row['correct']:,}/{row['n']:,}")
+            bar = Bar(run, row["value"], row["low"], row["high"], count(row))
             rows.setdefault(row["name"], []).append(bar)
     return rows
 
@@ -146,4 +167,4 @@ def _drops(baseline: Run, ablated: list[Run]) -> Drops:
 
 
 def _drop_bar(run: Run, drop: Difference) -> Bar:
-    return Bar(run, drop["value"], drop["low"], drop["high"], f"n={drop['n']:,}")
+    return Bar(run, drop["value"], drop["low"], drop["high"], f"n={drop['n']:,}", p=drop["p_value"])

@@ -10,7 +10,7 @@ from asynceval.report.html.grouping import Benchmark, Run
 from asynceval.scoring.shapes import Estimate, Scorecard
 
 NOT_SET = "–"
-_KINDS = ("Incomplete", "Warning", "Deviation", "Unusable", "Cost", "Note")
+_KINDS = ("Caveat", "Incomplete", "Warning", "Deviation", "Unusable", "Cost", "Note")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Caveat:
 
 def points(value: float | None) -> str:
     return NOT_SET if value is None else f"{round(value, 1) + 0.0:.1f}".replace("-", "−")
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
 
 
 def cost(cards: list[Scorecard]) -> str:
@@ -51,29 +55,31 @@ def settings(benchmark: Benchmark) -> dict[str, list[str]]:
 
 
 def _caveats(card: Scorecard) -> list[tuple[str, str]]:
-    found = []
-    if possible := card["possible"]:
+    doubts = [caveat["message"] for caveat in card["caveats"]]
+    found = [("Caveat", doubt) for doubt in doubts]
+    if not card["complete"]:
         counts = card["counts"]
         missing = {kind: counts[kind] for kind in ("failed", "unjudged", "pending")}
+        text = f"Left out of the score: {_listed(missing)}. "
+        if possible := card["possible"]:
+            text += (
+                f"{counts['correct']:,} of all {counts['selected']:,} are right so far, so accuracy can end "
+                f"anywhere from {points(possible['lowest'])}% to {points(possible['highest'])}%. "
+            )
         stop = card["stop"]["message"] if card["stop"] else "The run is still going, or was killed."
-        text = (
-            f"Left out of the score: {_listed(missing)}. {counts['correct']:,} of all {counts['selected']:,} "
-            f"are right so far, so accuracy can end anywhere from {points(possible['lowest'])}% "
-            f"to {points(possible['highest'])}%. {stop}"
-        )
-        found.append(("Incomplete", text.strip()))
+        found.append(("Incomplete", (text + stop).strip()))
     if usable := card["usable_accuracy"]:
         text = f"Counted wrong: {_listed(card['unusable'])}. Without them, accuracy is {_percent(usable)}."
         found.append(("Unusable", text))
     if unsettled := card["spend"]["unsettled"]:
-        text = f"Includes {dollars(unsettled)}, the worst case for requests whose fate is unknown."
+        text = f"Includes {dollars(unsettled)}, the worst case for unsettled requests: in flight, or lost."
         found.append(("Cost", text))
     for kind, texts in (
         ("Warning", card["warnings"]),
         ("Deviation", card["deviations"]),
         ("Note", card["notes"]),
     ):
-        found += [(kind, text) for text in texts]
+        found += [(kind, text) for text in texts if text not in doubts]
     return found
 
 

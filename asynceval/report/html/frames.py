@@ -1,62 +1,93 @@
-"""Which frames the models saw, with each list of times held once, and which to show first."""
+"""Which pictures the models saw, with each list of times held once, and which to show first."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count
-from typing import Any
+from typing import Any, Literal
 
 from asynceval.core.question import Clip, Question, Source
 from asynceval.core.text import printable
+from asynceval.report.html.grouping import Run
+
+STILLS = 8
+"""Shown of a clip that was sent as video."""
+_USUAL_QUALITY = 85
+
+
+@dataclass(frozen=True, slots=True)
+class Strip:
+    """The pictures of one view, in the order sent."""
+
+    kind: Literal["frames", "video", "image"]
+    clip: Clip
+    digest: str
+    """Of the source when the run read it; empty if the run did not record one."""
+    times: tuple[float, ...]
+    max_side: int | None
+    quality: int
+
+    def row(self) -> dict[str, Any]:
+        return {"kind": self.kind, "clip": clip_row(self.clip), "times": self.times, "side": self.max_side}
 
 
 @dataclass
-class SeenVideo:
+class SeenSource:
     digest: str
-    """Of its content when the run read it; empty if the run did not record one."""
-    sources: list[Source] = field(default_factory=list)
+    max_side: float = 0
+    """The most that any run sent."""
+    places: list[Source] = field(default_factory=list)
     """Each place where a run found it."""
     ranks: dict[float, int] = field(default_factory=dict)
     """By frame time. Where not all frames fit, those of the lowest ranks are shown."""
 
 
 class Strips:
-    """A strip is the frames of one view, in the order sent."""
+    """`length_of` gives a video's seconds, or None if no stills are to be taken from it."""
 
-    def __init__(self) -> None:
-        self.rows: list[dict[str, Any]] = []
-        self.videos: list[SeenVideo] = []
-        self._strip_numbers: dict[tuple[object, ...], int] = {}
-        self._video_numbers: dict[tuple[object, ...], int] = {}
+    def __init__(self, length_of: Callable[[Source], float | None]) -> None:
+        self.numbers: dict[Strip, int] = {}
+        self._length_of = length_of
 
-    def add(
-        self, question: Question, digests: list[str], views: list[list[float]] | None
-    ) -> list[int] | None:
-        """The numbers of a reply's strips."""
-        if not views or not len(views) == len(digests) == len(question.clips):
-            return None
-        return [
-            self._strip(self._video(clip.source, digest), clip, times)
-            for clip, digest, times in zip(question.clips, digests, views, strict=True)
-            if times
-        ]
+    def add(self, run: Run, question: Question, digests: list[str], views: list[list[float]]) -> list[int]:
+        """The numbers of a reply's strips. `views` are the frame times in its record."""
+        settings, clips = run.card["settings"], question.clips
+        media = [*clips, *map(Clip, question.images)]
+        if run.ablation == "no-video" or not settings.get("input") or len(digests) != len(media):
+            return []
+        size = settings.get("max_side"), settings.get("quality") or _USUAL_QUALITY
+        found = []
+        for place, (clip, digest) in enumerate(zip(media, digests, strict=True)):
+            if place >= len(clips):
+                found.append(Strip("image", clip, digest, (0,), *size))
+            elif settings["input"] == "video":
+                found.append(Strip("video", clip, digest, self._stills(clip), *size))
+            elif len(views) == len(clips) and views[place]:
+                found.append(Strip("frames", clip, digest, tuple(views[place]), *size))
+        return [self.numbers.setdefault(strip, len(self.numbers)) for strip in found]
 
-    def _video(self, source: Source, digest: str) -> int:
-        number = self._video_numbers.setdefault((digest or source, source.fps), len(self.videos))
-        if number == len(self.videos):
-            self.videos.append(SeenVideo(digest))
-        if source not in self.videos[number].sources:
-            self.videos[number].sources.append(source)
-        return number
-
-    def _strip(self, video: int, clip: Clip, times: list[float]) -> int:
-        number = self._strip_numbers.setdefault((video, clip, *times), len(self.rows))
-        if number == len(self.rows):
-            self.rows.append({"video": video, "clip": clip_row(clip), "times": times})
-            ranks, in_order = self.videos[video].ranks, sorted(set(times))
-            for rank, position in enumerate(spread_order(len(in_order))):
+    def by_source(self) -> tuple[list[dict[str, Any]], list[SeenSource]]:
+        """The strips' rows, each with the number of its source, and those sources."""
+        rows, seen = [], dict[tuple[object, ...], tuple[int, SeenSource]]()
+        for strip in self.numbers:
+            place = strip.clip.source
+            key = (strip.digest or place, place.fps)
+            number, source = seen.setdefault(key, (len(seen), SeenSource(strip.digest)))
+            rows.append(strip.row() | {"source": number})
+            source.max_side = max(source.max_side, strip.max_side or float("inf"))
+            if place not in source.places:
+                source.places.append(place)
+            in_order = sorted(set(strip.times))
+            for rank, position in enumerate(spread_order(len(in_order)) if in_order else ()):
                 time = in_order[position]
-                ranks[time] = min(rank, ranks.get(time, rank))
-        return number
+                source.ranks[time] = min(rank, source.ranks.get(time, rank))
+        return rows, [source for _, source in seen.values()]
+
+    def _stills(self, clip: Clip) -> tuple[float, ...]:
+        if (length := self._length_of(clip.source)) is None:
+            return ()
+        start, end = clip.start or 0, length if clip.end is None else min(clip.end, length)
+        return tuple(round(start + (end - start) * (step + 0.5) / STILLS, 2) for step in range(STILLS))
 
 
 def clip_row(clip: Clip) -> dict[str, Any]:

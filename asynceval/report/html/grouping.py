@@ -1,70 +1,116 @@
 """Sorting a report's runs into benchmarks, and pairing each ablation with its baseline."""
 
-from collections import Counter
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import PurePath
+import re
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
 
 from asynceval.core.question import Question
-from asynceval.core.results import RunResults
+from asynceval.core.results import Result, RunResults
+from asynceval.report.html.activity import Activity
+from asynceval.scoring.benchmarks import by_benchmark
+from asynceval.scoring.pairing import unique_labels
 from asynceval.scoring.scorecard import score_run
-from asynceval.scoring.shapes import Scorecard
+from asynceval.scoring.shapes import Estimate, Scorecard
+from asynceval.store.questions import read_rows
+
+_PAGE_IDS = ("table", "questions", "results", "tabs", "theme", "live", "written")
 
 
-@dataclass(frozen=True)
+class Sent(NamedTuple):
+    prompt: str
+    digests: list[str]
+    """Of the question's clips and then its images; empty where the run recorded none."""
+
+
+class RunFiles:
+    """What the page needs of a run folder besides its results, read on first use."""
+
+    def __init__(self, path: Path, activity: Activity | None = None) -> None:
+        self._path, self._activity = path, activity
+
+    @property
+    def activity(self) -> Activity:
+        self._activity = self._activity or Activity.read(self._path)
+        return self._activity
+
+    @cached_property
+    def sent(self) -> dict[str, Sent]:
+        return {
+            row["id"]: Sent(
+                "\n".join(filter(None, (row.get("before"), row.get("prompt")))),
+                [media.get("digest", "") for media in (*row.get("clips", ()), *row.get("images", ()))],
+            )
+            for row in read_rows(self._path)
+        }
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     number: int
     """From 1 within its benchmark. Charts show it, so that colour is never the only cue."""
+    label: str
+    """Unique within its benchmark."""
     data: RunResults
     card: Scorecard
-
-    @property
-    def label(self) -> str:
-        return self.data.manifest["label"]
+    files: RunFiles
 
     @property
     def ablation(self) -> str | None:
         return self.data.manifest["settings"].get("ablation")
 
+    @property
+    def headline(self) -> Estimate:
+        return self.card["metrics"][self.card["headline"]]
 
-@dataclass(frozen=True)
+
+Answers = list[tuple[Run, Result]]
+
+
+@dataclass(frozen=True, eq=False)
 class Benchmark:
     title: str
+    key: str
+    """Its name in the page's address."""
     runs: list[Run]
+
+    @property
+    def state(self) -> list[object]:
+        """Compares equal, and quickly, for as long as there is nothing new to draw."""
+        return [self.title, *((run.label, id(run.card)) for run in self.runs)]
 
     @property
     def unablated(self) -> list[Run]:
         return [run for run in self.runs if not run.ablation]
 
-
-@dataclass
-class _Group:
-    marks: set[Hashable] = field(default_factory=set)
-    runs: list[RunResults] = field(default_factory=list)
-
-
-def identity(question: Question) -> Hashable:
-    """An id alone is not enough: two datasets can both have a question 1."""
-    return question.id, question.text, question.answer, tuple((question.options or {}).items())
+    @cached_property
+    def questions(self) -> list[Answers]:
+        """For each question that any run has, its results in all of them."""
+        found: dict[Hashable, Answers] = {}
+        for run in self.runs:
+            for result in run.data.results:
+                found.setdefault(_identity(result.question), []).append((run, result))
+        return list(found.values())
 
 
-def group_runs(runs: Sequence[RunResults]) -> list[Benchmark]:
-    """Runs of one task go together if they have the same dataset or share a question."""
-    groups: list[_Group] = []
-    for run in {(run.path.resolve(), run.grading["grader"]): run for run in runs}.values():
-        found = {run.manifest["dataset"]["fingerprint"], *(identity(r.question) for r in run.results)}
-        marks = {(run.manifest["task"], mark) for mark in found}
-        group = next((group for group in groups if not group.marks.isdisjoint(marks)), None)
-        if group is None:
-            groups.append(group := _Group())
-        group.marks.update(marks)
-        group.runs.append(run)
-    manifests = [group.runs[0].manifest for group in groups]
-    titles = _told_apart(
-        [manifest["layout"]["title"] for manifest in manifests],
-        [PurePath(manifest["dataset"]["path"]).name for manifest in manifests],
-    )
-    return [Benchmark(title, _scored(group.runs)) for title, group in zip(titles, groups, strict=True)]
+def scored(data: RunResults) -> tuple[Scorecard, RunFiles]:
+    return score_run(data), RunFiles(data.path)
+
+
+def group_runs(
+    runs: Sequence[RunResults], score: Callable[[RunResults], tuple[Scorecard, RunFiles]] = scored
+) -> list[Benchmark]:
+    distinct = {(run.path.resolve(), run.grading["grader"]): run for run in runs}.values()
+    benchmarks: list[Benchmark] = []
+    for title, members in by_benchmark(list(distinct)).items():
+        labelled = enumerate(zip(unique_labels(members), members, strict=True), 1)
+        key = _key(members[0].manifest["layout"]["title"], [earlier.key for earlier in benchmarks])
+        benchmarks.append(
+            Benchmark(title, key, [Run(n, label, run, *score(run)) for n, (label, run) in labelled])
+        )
+    return benchmarks
 
 
 def baseline_of(ablated: Run, benchmark: Benchmark) -> Run | None:
@@ -80,20 +126,13 @@ def baseline_of(ablated: Run, benchmark: Benchmark) -> Run | None:
     return min(same_model, key=distance, default=None)
 
 
-def _scored(runs: list[RunResults]) -> list[Run]:
-    labels = _told_apart([run.manifest["label"] for run in runs], [run.path.resolve().name for run in runs])
-    named = [
-        replace(run, manifest={**run.manifest, "label": label})
-        for run, label in zip(runs, labels, strict=True)
-    ]
-    return [Run(number, run, score_run(run)) for number, run in enumerate(named, 1)]
+def _key(title: str, taken: list[str]) -> str:
+    key = "-".join(re.findall("[a-z0-9]+", title.lower())) or "benchmark"
+    while key in taken or key in _PAGE_IDS or key.endswith("-data"):
+        key += f"-{len(taken) + 1}"
+    return key
 
 
-def _told_apart(names: list[str], details: list[str]) -> list[str]:
-    """A repeated name gets its detail, or its position if the detail repeats too."""
-    pairs = list(zip(names, details, strict=True))
-    name_uses, pair_uses = Counter(names), Counter(pairs)
-    return [
-        name if name_uses[name] == 1 else f"{name} ({detail if pair_uses[name, detail] == 1 else position})"
-        for position, (name, detail) in enumerate(pairs, 1)
-    ]
+def _identity(question: Question) -> Hashable:
+    """The order of the options counts, since the page shows them as they were asked."""
+    return question.id, question.text, question.answer, tuple((question.options or {}).items())

@@ -1,77 +1,100 @@
-"""Putting the page together, within its size."""
+"""Putting the page together. The report's file and `asynceval view` both show it."""
 
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import partial
+from functools import cache
 from importlib.resources import files
-from pathlib import Path
+from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from asynceval.core.errors import UsageError
-from asynceval.core.paths import replace_file
-from asynceval.core.results import RunResults
+from asynceval.core.layout import published_figure
 from asynceval.core.text import counted, dollars, printable
 from asynceval.core.version import __version__
-from asynceval.report.html import charts, facts, throughput
+from asynceval.report import leaderboard
+from asynceval.report.html import charts, facts, standings, throughput
 from asynceval.report.html.axes import PERCENT
-from asynceval.report.html.grouping import Benchmark, group_runs
-from asynceval.report.html.questions import QuestionData
-from asynceval.report.html.thumbnails import Thumbnails, make_thumbnails
+from asynceval.report.html.grouping import Benchmark
+from asynceval.report.html.progress import Progress
 
-LIMIT_BYTES = 24_000_000
-_NOTES_BYTES = 1_000
-_TEXT_SHARE = 0.6
 _PACKAGE = "asynceval.report.html"
+_STYLES = ("page.css", "charts.css", "questions.css")
+_SCRIPTS = ("dom.js", "address.js", "search.js", "media.js", "question.js", "browser.js", "page.js")
 
 
-def write_page(runs: Sequence[RunResults], path: Path, *, thumbnails: bool, cache_dir: Path | None) -> None:
-    if not runs:
-        raise UsageError("There is nothing to report on. Give at least one run folder.")
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise UsageError(f"The report is an HTML file, and {path} is not. Use a name such as report.html.")
-    page = _page(group_runs(runs), thumbnails, cache_dir)
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        replace_file(path, [page], sync=False)
-    except OSError as error:
-        raise UsageError(
-            f"Cannot write {path}: {error.strerror}. Choose another place with --out."
-        ) from error
+@dataclass(frozen=True)
+class _Tab:
+    benchmarks: list[Benchmark]
+    inputs: list[object]
+    above: Markup
+    below: Markup
 
 
-def _page(benchmarks: list[Benchmark], with_thumbnails: bool, cache_dir: Path | None) -> bytes:
-    """The scores come first, then the questions' text, and thumbnails take the room that is left."""
-    environment, script = _environment(), _asset("questions.js") + _asset("page.js")
-    scores = environment.get_template("scores.html")
-    render = partial(
-        environment.get_template("report.html").render,
-        benchmarks=benchmarks,
-        sections=[Markup(scores.render(benchmark=b, key=f"b{n}")) for n, b in enumerate(benchmarks, 1)],
-        style=Markup(_asset("page.css") + _asset("charts.css") + _asset("questions.css")),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
-        written=datetime.now(UTC),
-    )
-    bare = render(browser_notes=[], questions="", thumbnails="")
-    room = LIMIT_BYTES - len(bare.encode()) - _NOTES_BYTES * len(benchmarks)
-    questions = QuestionData(benchmarks)
-    packed = questions.packed(int(_TEXT_SHARE * room))
-    if with_thumbnails:
-        thumbnails = make_thumbnails(questions.strips.videos, room - len(packed), cache_dir)
-    else:
-        thumbnails = Thumbnails(notes=["This report was written without thumbnails."])
-    return render(
-        browser_notes=thumbnails.notes + questions.notes,
-        questions=Markup(packed),
-        thumbnails=Markup(thumbnails.as_json()),
-    ).encode()
+class Page:
+    """Keeps what it has drawn, and draws again only the parts whose runs have changed."""
+
+    def __init__(self, *, live: bool) -> None:
+        self._live, self._environment = live, _environment()
+        self._script = "".join(map(_asset, ("served.js" if live else "embedded.js", *_SCRIPTS)))
+        self._style = "".join(map(_asset, _STYLES))
+        self._tabs: dict[str, _Tab] = {}
+
+    @property
+    def policy(self) -> str:
+        script = base64.b64encode(hashlib.sha256(self._script.encode()).digest()).decode()
+        loads = (
+            "img-src 'self' data:; media-src 'self'; connect-src 'self'" if self._live else "img-src data:"
+        )
+        return (
+            f"default-src 'none'; {loads}; style-src 'unsafe-inline'; script-src 'sha256-{script}'; "
+            "base-uri 'none'; form-action 'none'"
+        )
+
+    def render(
+        self,
+        benchmarks: list[Benchmark],
+        progress: Progress,
+        *,
+        problems: Sequence[str] = (),
+        notes: Sequence[str] = (),
+        **embedded: str,
+    ) -> str:
+        """`problems` head the page, and `notes` the questions. A file has `questions` and `thumbnails`."""
+        alone = len(benchmarks) < 2
+        tabs = {} if alone else {"table": self._tab("table", "table.html", benchmarks)}
+        for one in benchmarks:
+            tabs[one.key] = self._tab(one.key, "benchmark.html", [one], benchmark=one, alone=alone)
+        self._tabs = tabs
+        return self._environment.get_template("report.html").render(
+            embedded,
+            live=self._live,
+            benchmarks=benchmarks,
+            progress=progress,
+            problems=problems,
+            notes=notes,
+            parts=tabs,
+            policy=self.policy,
+            style=Markup(self._style),
+            script=Markup(self._script),
+            version=__version__,
+            written=datetime.fromtimestamp(progress.now, UTC),
+        )
+
+    def _tab(self, key: str, template: str, benchmarks: list[Benchmark], **given: Any) -> _Tab:
+        runs = [run for benchmark in benchmarks for run in benchmark.runs]
+        inputs = [*(benchmark.state for benchmark in benchmarks), given.get("alone")]
+        if (tab := self._tabs.get(key)) and tab.inputs == inputs:
+            return replace(tab, benchmarks=benchmarks)
+        context = {"key": key, "runs": runs, "benchmarks": benchmarks, **given}
+        drawn: Any = self._environment.get_template(template).make_module(context)
+        return _Tab(benchmarks, inputs, drawn.above, drawn.below)
 
 
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(_PACKAGE, "assets"),
@@ -79,12 +102,13 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        auto_reload=False,
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
-    environment.globals.update(charts=charts, facts=facts, throughput=throughput, PERCENT=PERCENT)
-    environment.filters.update(
-        points=facts.points, dollars=dollars, counted=counted, thousands="{:,.0f}".format, compact=_compact
-    )
+    environment.globals.update(charts=charts, facts=facts, standings=standings, throughput=throughput)
+    environment.globals.update(PERCENT=PERCENT, published_figure=published_figure, leaderboard=leaderboard)
+    environment.filters.update(points=facts.points, p_value=facts.p_value, dollars=dollars, counted=counted)
+    environment.filters.update(thousands="{:,.0f}".format, compact=_compact)
     return environment
 
 

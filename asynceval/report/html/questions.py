@@ -1,78 +1,50 @@
-"""The question browser's data, in the shape that assets/questions.js reads."""
+"""The question browser's data, in the shape that the page's scripts read."""
 
 import base64
 import gzip
-from collections.abc import Hashable
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import orjson
 
-from asynceval.core.question import Question
+from asynceval.core.question import Clip, Question, Source
 from asynceval.core.results import PassMark, Result
 from asynceval.core.text import printable
-from asynceval.report.html.frames import Strips, clip_row
-from asynceval.report.html.grouping import Benchmark, Run, identity
-from asynceval.store import RecordReader, read_prompts, read_video_digests
+from asynceval.report.html.frames import SeenSource, Strips, clip_row
+from asynceval.report.html.grouping import Answers, Benchmark, Run, Sent
+from asynceval.store import RecordReader
 
 _LONGEST_TEXT = 16_000
 _SHORTEST_TEXT = 250
 _UNPACKED_BYTES = 48_000_000
 """What a browser unpacks and parses in well under a second."""
+_MOSTLY_RIGHT = 0.5
+"""The worth from which the filters take a partly right answer as right."""
 
 Row = dict[str, Any]
 
 
-class QuestionData:
-    """Each benchmark's questions, with every run's answers."""
+class QuestionRows:
+    """Reads questions' texts from the journals. Without `strips`, it leaves out what the models saw."""
 
-    def __init__(self, benchmarks: list[Benchmark]) -> None:
-        self.strips = Strips()
-        self._text_limit = _LONGEST_TEXT
-        self._longest = 0
-        self._benchmarks = benchmarks
+    def __init__(self, strips: Strips | None, text_limit: int = sys.maxsize) -> None:
+        self.strips, self.text_limit = strips, text_limit
+        self.longest = 0
 
-    @property
-    def notes(self) -> list[str]:
-        note = f"Texts over {self._text_limit:,} characters are shortened; the run folder has them whole."
-        return [note] if self._longest > self._text_limit else []
-
-    def packed(self, limit_bytes: int) -> str:
-        """Gzipped JSON in base64, which no text can break out of. Long texts are cut until it fits."""
-        while True:
-            self.strips = Strips()
-            rows = [self._rows(benchmark) for benchmark in self._benchmarks]
-            plain = orjson.dumps({"benchmarks": rows, "strips": self.strips.rows})
-            longest_kept = min(self._text_limit, self._longest)
-            last_try = longest_kept <= _SHORTEST_TEXT
-            if len(plain) <= _UNPACKED_BYTES or last_try:
-                packed = base64.b64encode(gzip.compress(plain, compresslevel=5, mtime=0))
-                if len(packed) <= limit_bytes or last_try:
-                    return packed.decode()
-            self._text_limit = max(_SHORTEST_TEXT, longest_kept // 2)
-
-    def _rows(self, benchmark: Benchmark) -> Row:
-        questions: dict[Hashable, Row] = {}
-        for run in benchmark.runs:
-            # Imported replies have no `input`, and did not answer our prompt.
-            prompts = read_prompts(run.data.path) if run.card["settings"].get("input") else {}
-            digests = read_video_digests(run.data.path)
-            pass_mark = PassMark.parse(run.data.grading["pass_mark"])
-            with RecordReader(run.data.path) as reader:
-                for result in run.data.results:
-                    question = result.question
-                    if (key := identity(question)) not in questions:
-                        questions[key] = self._question(question)
-                    reply = {} if result.reply_at is None else reader.at(result.reply_at)
-                    verdict = {} if result.verdict_at is None else reader.at(result.verdict_at)
-                    answer = self._answer(result, pass_mark, reply, verdict) | {
-                        "run": run.number,
-                        "prompt": _place(questions[key]["prompts"], self._text(prompts.get(question.id))),
-                        "strips": self.strips.add(
-                            question, digests.get(question.id, []), reply.get("frames")
-                        ),
-                    }
-                    questions[key]["answers"].append({k: v for k, v in answer.items() if v is not None})
-        return {"runs": [_run(run) for run in benchmark.runs], "questions": list(questions.values())}
+    def read(self, benchmark: Benchmark, questions: Iterable[Answers]) -> Iterator[Row]:
+        with ExitStack() as stack:
+            journals = {run: stack.enter_context(RecordReader(run.data.path)) for run in benchmark.runs}
+            marks = {run: PassMark.of(run.data.grading) for run in benchmark.runs}
+            for answers in questions:
+                row = self._question(answers[0][1].question)
+                for run, result in answers:
+                    answer = self._answer(run, result, marks[run], journals[run], row["prompts"])
+                    row["answers"].append(
+                        {name: value for name, value in answer.items() if value is not None}
+                    )
+                yield row
 
     def _question(self, question: Question) -> Row:
         kinds = question.distractors or {}
@@ -80,6 +52,7 @@ class QuestionData:
             "id": printable(question.id),
             "text": self._text(question.text),
             "gold": self._text(question.answer),
+            "alternatives": list(map(self._text, question.alternatives)),
             "options": [
                 [printable(letter), self._text(text), printable(kinds.get(letter, ""))]
                 for letter, text in (question.options or {}).items()
@@ -90,18 +63,36 @@ class QuestionData:
                 for value in question.tag_values(name)
             ],
             "clips": [clip_row(clip) for clip in question.clips],
+            "images": [clip_row(Clip(image)) for image in question.images],
+            "grader": question.grader,
+            "rotationOf": self._text(question.rotation_of),
             "prompts": [],
             "answers": [],
         }
 
-    def _answer(self, result: Result, pass_mark: PassMark, reply: Row, verdict: Row) -> Row:
+    def _answer(
+        self, run: Run, result: Result, pass_mark: PassMark, journal: RecordReader, prompts: list[str]
+    ) -> Row:
+        reply = {} if result.reply_at is None else journal.at(result.reply_at)
+        verdict = {} if result.verdict_at is None else journal.at(result.verdict_at)
+        sent = run.files.sent.get(result.question.id) or Sent("", [])
+        strips = None
+        if self.strips and reply:
+            strips = self.strips.add(run, result.question, sent.digests, reply.get("frames") or [])
+        worth = result.worth(pass_mark)
         return {
+            "run": run.number,
             "trial": result.trial,
             "outcome": result.outcome,
-            "correct": result.correct(pass_mark),
-            "choice": result.choice,
+            "correct": None if worth is None else worth >= _MOSTLY_RIGHT,
+            "value": round(worth, 3) if worth and worth < 1 else None,
+            "choice": self._text(result.choice),
             "score": result.score,
             "grader": result.graded_by,
+            # Imported replies have no `input`, and did not answer our prompt.
+            "prompt": _place(prompts, self._text(sent.prompt)) if run.card["settings"].get("input") else None,
+            "strips": strips or None,
+            "reasoning": self._text(reply.get("reasoning")),
             "reply": self._text(reply.get("text")),
             "verdict": self._text(verdict.get("text")),
             "error": self._text(result.error),
@@ -113,18 +104,51 @@ class QuestionData:
         """Cuts from the middle, since a long reply gives its answer at one end."""
         if text is None:
             return None
-        self._longest = max(self._longest, len(text))
-        if len(text) > self._text_limit:
-            half = self._text_limit // 2
+        self.longest = max(self.longest, len(text))
+        if len(text) > self.text_limit:
+            half = self.text_limit // 2
             text = f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out …]\n{text[-half:]}"
         return printable(text)
 
 
+def benchmark_row(benchmark: Benchmark, rows: QuestionRows) -> Row:
+    questions = list(rows.read(benchmark, benchmark.questions))
+    return {"key": benchmark.key, "runs": list(map(_run, benchmark.runs)), "questions": questions}
+
+
+def pack_questions(
+    benchmarks: list[Benchmark], limit_bytes: int, length_of: Callable[[Source], float | None]
+) -> tuple[str, list[SeenSource], list[str]]:
+    """Gzipped JSON in base64, which no text can break out of; the sources to draw; and any notes.
+
+    Long texts are cut until it fits.
+    """
+    text_limit = _LONGEST_TEXT
+    while True:
+        rows = QuestionRows(strips := Strips(length_of), text_limit)
+        by_key = {benchmark.key: benchmark_row(benchmark, rows) for benchmark in benchmarks}
+        strip_rows, sources = strips.by_source()
+        plain = orjson.dumps({"benchmarks": by_key, "strips": strip_rows})
+        longest_kept = min(text_limit, rows.longest)
+        last_try = longest_kept <= _SHORTEST_TEXT
+        if len(plain) <= _UNPACKED_BYTES or last_try:
+            packed = base64.b64encode(gzip.compress(plain, compresslevel=5, mtime=0))
+            if len(packed) <= limit_bytes or last_try:
+                note = (
+                    f"Texts over {text_limit:,} characters are shortened; `asynceval view` shows them whole."
+                )
+                return packed.decode(), sources, [note] if rows.longest > text_limit else []
+        text_limit = max(_SHORTEST_TEXT, longest_kept // 2)
+
+
 def _run(run: Run) -> Row:
+    grading = run.data.grading
     return {
         "label": printable(run.label),
-        "input": "none" if run.ablation == "no-video" else run.card["settings"].get("input"),
-        "passMark": run.data.grading["pass_mark"],
+        "blind": run.ablation == "no-video",
+        "system": printable(run.card["settings"].get("system") or ""),
+        "passMark": None if grading["pass_mark"] == "mean" else grading["pass_mark"],
+        "topScore": grading.get("scale", [0, 5])[1],
         "trials": run.data.invocation["trials"],
     }
 

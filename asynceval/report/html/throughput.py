@@ -1,39 +1,19 @@
 """Requests and tokens per minute against the quota, read from the journals."""
 
-import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import accumulate
-from typing import Any
+from operator import attrgetter
 
+from asynceval.report.html.activity import Attempt, Stretch
 from asynceval.report.html.axes import Axis, linear_axis
-from asynceval.report.html.grouping import Benchmark, Run
-from asynceval.store import read_records
+from asynceval.report.html.grouping import Run
 
 _MOST_BINS = 60
 _LEAST_PER_BIN = 8
 """Requests, on average. With fewer, one request more or less would look like a surge."""
 _TOKEN_QUOTAS = {"tpm": "input", "output_tpm": "output"}
-
-
-@dataclass(slots=True)
-class Attempt:
-    time: float
-    outcome: str = "other"
-    usage: dict[str, int] = field(default_factory=dict)
-
-
-@dataclass
-class Stretch:
-    """A time in which requests were going out, under one quota."""
-
-    quota: dict[str, float]
-    attempts: list[Attempt] = field(default_factory=list)
-    start: float = math.inf
-    end: float = -math.inf
-
-    def add(self, attempt: Attempt) -> None:
-        self.attempts.append(attempt)
-        self.start, self.end = min(self.start, attempt.time), max(self.end, attempt.time)
+_TIME = attrgetter("time")
 
 
 @dataclass(frozen=True)
@@ -75,19 +55,22 @@ class Timeline:
     outcomes: dict[str, int]
 
 
-def timelines(benchmark: Benchmark) -> list[Timeline]:
-    """One for each model and address: its runs draw on one quota, so only their sum can be held to it."""
+def sharing_a_quota(runs: Iterable[Run]) -> list[list[Run]]:
+    """The runs of one model at one address draw on one quota, so only their sum can be held to it."""
     sharing: dict[tuple[str, ...], list[Run]] = {}
-    for run in benchmark.runs:
+    for run in {run.data.path: run for run in runs}.values():
         sharing.setdefault((run.card["model"], *run.data.invocation["base_urls"]), []).append(run)
-    return [timeline for runs in sharing.values() if (timeline := _timeline(runs))]
+    return list(sharing.values())
+
+
+def timelines(runs: Iterable[Run]) -> list[Timeline]:
+    return [timeline for sharing in sharing_a_quota(runs) if (timeline := _timeline(sharing))]
 
 
 def _timeline(runs: list[Run]) -> Timeline | None:
-    folders = {run.data.path: run for run in runs}
-    stretches = _merged([stretch for run in folders.values() for stretch in _read_stretches(run)])
+    stretches = _merged([stretch for run in runs for stretch in run.files.activity.stretches])
     attempts = [attempt for stretch in stretches for attempt in stretch.attempts]
-    seconds = sum(stretch.end - stretch.start for stretch in stretches)
+    seconds = sum(map(_seconds, stretches))
     if seconds <= 0:
         return None
     width = seconds / min(_MOST_BINS, max(1, len(attempts) // _LEAST_PER_BIN))
@@ -102,57 +85,41 @@ def _timeline(runs: list[Run]) -> Timeline | None:
         step, parts = _split(stretch, width)
         for part in parts:
             for quota, plot in plots.items():
-                rates = {name: 60 * amount / step for name, amount in _amounts(part, quota).items()}
+                rates = {name: 60 * amount / step for name, amount in amounts(part, quota).items()}
                 plot.bins.append(Bin(clock, clock + step, rates, stretch.quota.get(quota)))
             clock += step
-    return Timeline(runs, list(plots.values()), _time_axis(clock), starts[1:], _amounts(attempts, "rpm"))
-
-
-def _read_stretches(run: Run) -> list[Stretch]:
-    """One for each invocation. The judge has its own quota, and batches are under none."""
-    stretches = [Stretch({})]
-    unsettled: dict[int, Attempt] = {}
-    record: Any
-    for record in read_records(run.data.path):
-        if record["type"] == "invocation":
-            stretches.append(Stretch(record["quota"]))
-        elif record["type"] == "attempt":
-            if record["role"] == "model" and "batch" not in record:
-                unsettled[record["attempt"]] = sent = Attempt(record["time"])
-                stretches[-1].add(sent)
-        elif attempt := unsettled.pop(record.get("attempt"), None):
-            attempt.usage = record.get("usage", {})
-            if record["type"] == "reply":
-                attempt.outcome = "replied"
-            elif record.get("cause") == "rate_limit":
-                attempt.outcome = "limited"
-    return [stretch for stretch in stretches if stretch.attempts]
+    return Timeline(runs, list(plots.values()), _time_axis(clock), starts[1:], amounts(attempts, "rpm"))
 
 
 def _merged(stretches: list[Stretch]) -> list[Stretch]:
+    """Those that overlap become one. The attempts of each are in the order of time."""
+    in_order = [Stretch(one.quota, sorted(one.attempts, key=_TIME)) for one in stretches if one.attempts]
     merged: list[Stretch] = []
-    for stretch in sorted(stretches, key=lambda stretch: stretch.start):
-        if merged and stretch.start <= merged[-1].end:
-            for attempt in stretch.attempts:
-                merged[-1].add(attempt)
+    for stretch in sorted(in_order, key=lambda stretch: stretch.attempts[0].time):
+        if merged and stretch.attempts[0].time <= merged[-1].attempts[-1].time:
+            merged[-1].attempts = sorted(merged[-1].attempts + stretch.attempts, key=_TIME)
         else:
             merged.append(stretch)
     return merged
 
 
+def _seconds(stretch: Stretch) -> float:
+    return stretch.attempts[-1].time - stretch.attempts[0].time
+
+
 def _split(stretch: Stretch, width: float) -> tuple[float, list[list[Attempt]]]:
     """Into equal parts of about `width` seconds, so that no part is half empty."""
-    seconds = max(stretch.end - stretch.start, width)
+    start, seconds = stretch.attempts[0].time, max(_seconds(stretch), width)
     count = round(seconds / width)
     parts: list[list[Attempt]] = [[] for _ in range(count)]
     for attempt in stretch.attempts:
-        parts[min(int((attempt.time - stretch.start) / seconds * count), count - 1)].append(attempt)
+        parts[min(int((attempt.time - start) / seconds * count), count - 1)].append(attempt)
     return seconds / count, parts
 
 
-def _amounts(attempts: list[Attempt], quota: str) -> dict[str, int]:
+def amounts(attempts: list[Attempt], quota: str) -> dict[str, int]:
     if kind := _TOKEN_QUOTAS.get(quota):
-        return {"replied": sum(attempt.usage.get(kind, 0) for attempt in attempts)}
+        return {"replied": sum(map(attrgetter(kind), attempts))}
     outcomes = [attempt.outcome for attempt in attempts]
     return {outcome: outcomes.count(outcome) for outcome in ("replied", "other", "limited")}
 

@@ -14,11 +14,12 @@ from asynceval.core.errors import AsyncevalError, VideoError
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Source
 from asynceval.core.text import counted
-from asynceval.report.html.frames import SeenVideo
+from asynceval.report.html.frames import SeenSource
 
-_LARGE, _SMALL = (224, 70), (128, 50)
-"""The longer side in pixels, and the JPEG quality."""
-_TYPICAL_LARGE_BYTES = 9_000
+_SIZES = ((640, 70, 44_000), (448, 65, 22_000), (320, 60, 12_000), (224, 55, 7_000), (128, 50, 3_000))
+"""The longer side in pixels, the JPEG quality, and the bytes that such a picture typically takes."""
+_WORTH_SHRINKING_FOR = 16
+"""Frames of each video. For more than that, pictures stay large enough to read."""
 _ENTRY_BYTES = 32
 """A thumbnail's time and punctuation in the page."""
 _VIDEO_BYTES = 80
@@ -49,12 +50,12 @@ class Thumbnails:
         return orjson.dumps(content, option=orjson.OPT_NON_STR_KEYS).decode()
 
 
-def make_thumbnails(videos: list[SeenVideo], limit_bytes: int, cache_dir: Path | None) -> Thumbnails:
+def make_thumbnails(videos: list[SeenSource], limit_bytes: int, cache_dir: Path | None) -> Thumbnails:
     made = Thumbnails()
     if not videos:
         return made
     try:
-        digests = present_digests({source for video in videos for source in video.sources}, cache_dir)
+        digests = present_digests({source for video in videos for source in video.places}, cache_dir)
     except AsyncevalError as error:
         return Thumbnails(notes=[f"No thumbnails, as the videos could not be checked. {error}"])
     sources = _unchanged_sources(videos, digests, made.problems)
@@ -64,10 +65,9 @@ def make_thumbnails(videos: list[SeenVideo], limit_bytes: int, cache_dir: Path |
         )
         wanted = [(video, time) for _, video, time in ranked]
         room = limit_bytes - _VIDEO_BYTES * len(videos)
-        size = _LARGE if len(wanted) * _TYPICAL_LARGE_BYTES <= room else _SMALL
-        decoder = _Decoder(threads, sources, size, made.problems)
-        affordable = wanted if size == _LARGE else wanted[: decoder.how_many_fit(wanted, room)]
-        images = decoder.decode(affordable)
+        decoder = _Decoder(threads, videos, sources, _size_for(videos, room), made.problems)
+        roomy = 2 * len(wanted) * decoder.size[2] <= room
+        images = decoder.decode(wanted if roomy else wanted[: decoder.how_many_fit(wanted, room)])
     wanted = [frame for frame in wanted if frame[0] not in made.problems]
     for frame in wanted:
         if frame not in images or (room := room - len(images[frame]) - _ENTRY_BYTES) < 0:
@@ -77,17 +77,25 @@ def make_thumbnails(videos: list[SeenVideo], limit_bytes: int, cache_dir: Path |
     return made
 
 
+def _size_for(videos: list[SeenSource], room: int) -> tuple[int, int, int]:
+    everything = sum(len(video.ranks) for video in videos)
+    enough = sum(min(len(video.ranks), _WORTH_SHRINKING_FOR) for video in videos)
+    needed = (everything, everything, enough, enough // 4)
+    return next((size for size, n in zip(_SIZES, needed, strict=False) if n * size[2] <= room), _SIZES[-1])
+
+
 @dataclass
 class _Decoder:
     threads: ThreadPoolExecutor
+    videos: list[SeenSource]
     sources: dict[int, Source]
-    size: tuple[int, int]
+    size: tuple[int, int, int]
     problems: dict[int, str]
 
     def how_many_fit(self, frames: list[Frame], room: int) -> int:
         """Judged by a few frames, and a little high, since what is left over is dropped afterwards."""
         probed = self.decode(frames[:: max(1, len(frames) // _PROBED_VIDEOS)])
-        typical = sum(map(len, probed.values())) / len(probed) if probed else _TYPICAL_LARGE_BYTES
+        typical = sum(map(len, probed.values())) / len(probed) if probed else self.size[2]
         return max(0, int(1.15 * room / (typical + _ENTRY_BYTES)))
 
     def decode(self, frames: list[Frame]) -> dict[Frame, str]:
@@ -100,14 +108,26 @@ class _Decoder:
     def _decode_video(self, video: int, times: list[float]) -> dict[Frame, str]:
         from asynceval.media.thumbnails import thumbnails
 
+        side = int(min(self.size[0], self.videos[video].max_side))
         try:
-            images = thumbnails(self.sources[video], times, *self.size)
+            images = thumbnails(self.sources[video], times, side, self.size[1])
         except VideoError:
             self.problems[video] = MISSING
             return {}
         return {
             (video, time): base64.b64encode(image).decode() for time, image in zip(times, images, strict=True)
         }
+
+
+def video_length(source: Source) -> float | None:
+    from asynceval.media.naming import blaming
+    from asynceval.media.probe import read_info
+
+    try:
+        with blaming(source):
+            return read_info(source).duration
+    except VideoError:
+        return None
 
 
 def present_digests(sources: set[Source], cache_dir: Path | None) -> dict[Source, str | VideoError]:
@@ -124,11 +144,11 @@ def present_digests(sources: set[Source], cache_dir: Path | None) -> dict[Source
 
 
 def _unchanged_sources(
-    videos: list[SeenVideo], digests: dict[Source, str | VideoError], problems: dict[int, str]
+    videos: list[SeenSource], digests: dict[Source, str | VideoError], problems: dict[int, str]
 ) -> dict[int, Source]:
     sources = {}
     for number, video in enumerate(videos):
-        readable = [source for source in video.sources if isinstance(digests[source], str)]
+        readable = [source for source in video.places if isinstance(digests[source], str)]
         if same := [source for source in readable if digests[source] == video.digest]:
             sources[number] = same[0]
         else:

@@ -1,44 +1,77 @@
-// Tabs, the theme and the chart switches. It follows questions.js in one script.
+// Tabs, the theme and the chart switches. It comes last in the page's one script.
+const browser = new Browser(document.getElementById("questions"));
 
-function startSwitches(section) {
-  const apply = () => {
+function showSwitched() {
+  for (const section of all(currentTab() ?? document.head, ".switched:has(.chips)")) {
+    address.readTicks("chart", section);
     const shown = ticked(section);
     for (const bar of all(section, "[data-run]")) bar.hidden = !shown.includes(bar.dataset.run);
-  };
-  section.addEventListener("input", apply);
-  if (section.querySelector(".chips")) apply();
+  }
 }
 
-function startTheme() {
-  const { style } = document.documentElement;
-  const button = document.getElementById("theme");
-  button.hidden = false;
-  button.addEventListener("click", () => {
-    const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-    style.colorScheme = dark ? "light" : "dark";
-  });
+function showAddress() {
+  const chosen = address.read();
+  const theme = chosen.get("theme");
+  document.documentElement.style.colorScheme = theme === "dark" || theme === "light" ? theme : "";
+  const articles = all(document, "article");
+  const current = articles.find(({ id }) => id === chosen.get("benchmark")) ?? anchored()?.closest("article") ?? articles[0];
+  for (const article of articles) article.hidden = article !== current;
+  for (const tab of all(document, "#tabs a")) tab.ariaCurrent = tab.hash === `#${current.id}` ? "page" : null;
+  showSwitched();
+  return browser.show(current?.matches(".benchmark") ? current.id : null);
 }
 
-function startTabs() {
-  const articles = all(document, ".benchmark");
-  const starters = articles.map((article, position) => once(() => startBrowser(article.querySelector(".browser"), position)));
-  const show = async () => {
-    const target = document.getElementById(location.hash.slice(1));
-    const current = target?.closest(".benchmark") ?? articles[0];
-    for (const article of articles) article.hidden = article !== current;
-    for (const tab of all(document, ".tabs a")) tab.ariaCurrent = tab.hash === `#${current.id}` ? "page" : null;
-    await starters[articles.indexOf(current)]();
-    target?.scrollIntoView();
-  };
-  addEventListener("hashchange", show);
-  show();
+// The links are written as plain anchors, which work without this script too.
+const anchored = (hash = location.hash) => document.getElementById(hash.slice(1));
+
+async function arrive() {
+  const anchor = anchored();
+  if (anchor) history.replaceState(null, "", addressOf(anchor, new URLSearchParams()));
+  await showAddress();
+  const section = address.read().get("section");
+  const heading = section && (document.getElementById(`${currentTab()?.id}.${section}`) ?? document.getElementById(section));
+  (heading || browser.target)?.scrollIntoView();
 }
+
+function addressOf(anchor, chosen) {
+  const article = anchor.closest("article") ?? currentTab();
+  const base = article === currentTab() && anchor !== article ? chosen : new URLSearchParams();
+  return address.with({ benchmark: article?.id, section: anchor !== article && anchor.id.split(".").pop(), theme: chosen.get("theme") }, base);
+}
+
+addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (!link && event.target.closest("#questions")) address.write({ section: null });
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  const anchor = anchored(link.hash);
+  history.pushState(null, "", anchor ? addressOf(anchor, address.read()) : address.with({ theme: address.read().get("theme") }, new URLSearchParams(link.hash.slice(1))));
+  if (anchor?.matches("article")) scrollTo(0, 0);
+  arrive();
+});
+
+addEventListener("input", ({ target }) => {
+  const section = target.closest(".switched");
+  address.write({ section: section?.id.split(".").pop() });
+  if (!section) return;
+  address.writeTicks("chart", section);
+  showSwitched();
+});
 
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input[type=search], select")) return;
   event.preventDefault();
-  document.querySelector(".benchmark:not([hidden]) input[type=search]").focus();
+  browser.form.elements.search.focus();
 });
-startTheme();
-all(document, ".switched").forEach(startSwitches);
-startTabs();
+
+Object.assign(document.getElementById("theme"), {
+  hidden: false,
+  onclick() {
+    const { style } = document.documentElement;
+    const dark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    address.write({ theme: (style.colorScheme = dark ? "light" : "dark") });
+  },
+});
+
+addEventListener("hashchange", arrive);
+arrive().finally(() => store.follow(showAddress));

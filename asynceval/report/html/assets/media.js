@@ -1,0 +1,101 @@
+// What the models saw: strips of frames, the enlarged picture, the clip and the spans on it.
+function clipText({ label, name, start, end }) {
+  const whole = !start && (end ?? null) === null;
+  const span = whole ? "" : ` from ${seconds(start ?? 0)} to ${end === null ? "its end" : seconds(end)}`;
+  return `${label ? `${label}: ` : ""}${name}${span}`;
+}
+
+function enlarge(pictures, first) {
+  let at = first;
+  const caption = element("p", { role: "status" });
+  const image = element("img", {});
+  const step = (by) => {
+    at = (at + by + pictures.length) % pictures.length;
+    Object.assign(image, { src: pictures[at].src, alt: pictures[at].alt });
+  };
+  image.onload = () => {
+    const size = `${image.naturalWidth} × ${image.naturalHeight} px`;
+    caption.textContent = dotted([image.alt, pictures.length > 1 && `${at + 1} of ${pictures.length}`, size]);
+    image.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
+    image.style.setProperty("--natural", `${image.naturalWidth}px`);
+  };
+  const button = (name, onclick) => element("button", { type: "button", onclick }, name);
+  const steps = pictures.length > 1 && [button("Previous", () => step(-1)), button("Next", () => step(1))];
+  const bar = element("div", { className: "pager" }, caption, steps, button("Close", () => dialog.close()));
+  const dialog = element("dialog", { className: "enlarged", ariaLabel: "Enlarged picture" }, image, bar);
+  dialog.onkeydown = ({ key }) => step({ ArrowLeft: -1, ArrowRight: 1 }[key] ?? 0);
+  dialog.onclick = ({ target }) => target === dialog && dialog.close();
+  dialog.onclose = () => dialog.remove();
+  step(0);
+  document.body.append(dialog);
+  dialog.showModal();
+}
+
+function stripCaption({ kind, clip, times, side, problem }, shown) {
+  const shuffled = times.some((time, at) => time < times[at - 1]);
+  const sent = {
+    frames: [`${counted(times.length, "frame")} sent${shuffled ? " in this order" : ""}`, shown > 0 && shown < times.length && `${shown} shown`],
+    video: [`Sent as video, so the provider chose the frames${shown ? "; these are stills from it" : ""}`],
+    image: ["image"],
+  };
+  return dotted([clipText(clip), ...sent[kind], side && `at most ${side} px`, problem && `no pictures: ${kind === "image" ? "image" : "video"} ${problem}`]);
+}
+
+function stripView(strip) {
+  const { kind, clip, times, pictures } = strip;
+  const shown = times
+    .map((time, at) => ({ time, src: pictures[at], alt: kind === "image" ? clip.name : `Frame at ${seconds(time)}` }))
+    .filter(({ src }) => src);
+  const frame = ({ time, src, alt }, at) => {
+    // One stop for the Tab key; the arrow keys go on from the enlarged picture.
+    const opener = { type: "button", title: "Enlarge", tabIndex: at ? -1 : 0, onclick: () => enlarge(shown, at) };
+    const onload = ({ target }) => target.classList.toggle("wide", target.naturalWidth > 1.2 * target.naturalHeight);
+    return element("li", {}, element("button", opener, element("img", { src, alt, onload })), kind !== "image" && seconds(time));
+  };
+  const unshown = kind === "frames" && shown.length < times.length;
+  return element(
+    "div",
+    { className: "strip" },
+    small(stripCaption(strip, shown.length)),
+    shown.length > 0 && element("ol", { ariaLabel: `Pictures of ${clip.label || clip.name}` }, shown.map(frame)),
+    unshown && element("details", {}, element("summary", {}, "Times of all frames"), element("p", {}, times.map(seconds).join(", "))),
+  );
+}
+
+// `urls` are tried in turn.
+function playerView({ clip, urls, problem }) {
+  const caption = small(dotted([clipText(clip), problem && `cannot be played: video ${problem}`]));
+  if (problem) return element("div", { className: "player" }, caption);
+  const left = [...urls];
+  const video = element("video", { controls: true, playsInline: true, preload: "metadata", src: left.shift() });
+  video.onerror = () => (left.length ? (video.src = left.shift()) : caption.append(" · cannot be played here"));
+  // A browser that knows the sound's codec and not the picture's reports no error.
+  video.onloadedmetadata = () => video.videoWidth || video.onerror();
+  return element("div", { className: "player" }, caption, video);
+}
+
+// Each span is [its owner's name, its colour's class, [start, end]]. With a video, a click plays it.
+function spansView(spans, length, video) {
+  const end = Math.max(length, ...spans.map(([, , span]) => span[1])) || 1;
+  const percent = (time) => `${(100 * time) / end}%`;
+  const row = ([name, colour, [from, to]]) => {
+    const bar = element("i", { className: colour });
+    Object.assign(bar.style, { left: percent(from), width: percent(Math.max(0, to - from)) });
+    const play = () => {
+      video.currentTime = from;
+      video.stopAt = to;
+      video.play().catch(() => {});
+    };
+    const parts = [element("span", {}, name), element("span", { className: "line-of-time" }, bar), small(`${seconds(from)} to ${seconds(to)}`)];
+    return video ? element("button", { type: "button", className: "span", title: "Play this span", onclick: play }, parts) : element("div", { className: "span" }, parts);
+  };
+  const view = element("div", { className: "spans" }, spans.map(row));
+  if (video) {
+    video.ontimeupdate = () => {
+      view.style.setProperty("--now", percent(video.currentTime));
+      if (video.currentTime >= video.stopAt) video.pause();
+    };
+    video.onpause = () => (video.stopAt = undefined);
+  }
+  return view;
+}
