@@ -5,6 +5,7 @@ import io
 import tarfile
 import zipfile
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -41,6 +42,16 @@ def as_csv(rows, **dialect):
 def as_parquet(rows):
     content = io.BytesIO()
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), content)
+    return content.getvalue()
+
+
+def as_xlsx(rows, edit=lambda book: None):
+    book = openpyxl.Workbook()
+    for cells in (list(rows[0]), *(list(row.values()) for row in rows)):
+        book.active.append(cells)
+    edit(book)
+    content = io.BytesIO()
+    book.save(content)
     return content.getvalue()
 
 

@@ -22,6 +22,7 @@ from tests.tasks.builders import (
     mvbench_row,
     video_tt_rows,
 )
+from tests.tasks.releases import RELEASES, SECRET
 from tests.tasks.stand_in_hub import Hub
 
 GAMEPLAY = "wangyz1999/GameplayQA"
@@ -211,3 +212,36 @@ def test_other_refusals(hub, monkeypatch):
         assert "needs 1.0 MB" in message()
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     assert "HF_HUB_OFFLINE is set" in message()
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_each_declared_benchmark_loads_from_its_release_and_fetches_one_video(hub, name):
+    release = RELEASES[name]
+    videos = {release.video: VIDEOS["a"], "videos/unasked.mp4": VIDEOS["b"]}
+    if release.archive:
+        videos = {release.archive: (as_tar if release.archive.endswith(".tar") else as_zip)(videos)}
+    hub.publish(release.repository, release.files | videos)
+    assert fetch(name, slice(1)).contents == [VIDEOS["a"]]
+    assert hub.sent < 1.5 * SIZE
+    task = load_task(name)
+    dataset = task.load(Download(task, None, print).questions())
+    question = dataset.questions[0]
+    task.check_questions(dataset.questions)
+    assert (question.id, question.answer, dataset.notes) == (release.first_id, release.gold, [])
+    assert SECRET not in task.prompt(question)
+    assert set(question.tags or ()) == set(task.declaration.breakdowns)
+
+
+def test_a_fault_of_xet_storage_is_explained_and_the_download_resumes(hub, monkeypatch):
+    publish_gameplay(hub)
+    fetch("gameplayqa", slice(1))
+
+    def fail(*_, **__):
+        raise RuntimeError("Data processing error: CAS service error, at a signed address")
+
+    with monkeypatch.context() as patched, pytest.raises(UsageError, match="HF_HUB_DISABLE_XET") as caught:
+        patched.setattr("huggingface_hub.hf_hub_download", fail)
+        fetch("gameplayqa", slice(2))
+    assert "signed" not in str(caught.value)
+    assert fetch("gameplayqa", slice(2)).contents == [VIDEOS["a"], VIDEOS["b"]]
+    assert hub.sent < 2.1 * SIZE

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from asynceval.core.errors import UsageError
+from asynceval.core.question import Clip, Question, Source
 from asynceval.tasks.predictions import read_predictions
-from tests.tasks.builders import write
+from tests.tasks.builders import as_xlsx, write
 
 
 @pytest.mark.parametrize(
@@ -28,3 +31,66 @@ def test_an_unclear_reply_column_must_be_named(tmp_path, header):
 def test_two_replies_to_one_question_are_refused(tmp_path):
     with pytest.raises(UsageError, match="also the id of row 2"):
         read_predictions(write(tmp_path / "p.csv", "id,reply\n1,A\n1,B\n"))
+
+
+def asked(name, text, video, *options):
+    lettered = dict(zip("AB", options or ("red", "blue"), strict=True))
+    return Question(
+        id=name, text=text, answer="A", options=lettered, clips=(Clip(Source(f"/v/{video}.mp4")),)
+    )
+
+
+QUESTIONS = [
+    asked("colour", "What colour is it?", "1"),
+    asked("colour-2", "What colour is it?", "2"),
+    asked("longer", "What colour is it at the end?", "1"),
+    asked("shade", "What colour is it?", "3", "dark", "light"),
+]
+
+
+def test_the_logs_of_lmms_eval_are_matched_by_their_words(tmp_path):
+    def sample(number, question, reply, options="A. red\nB. blue", **more):
+        prompt = f"Pick one.\n{question}\n{options}\nAnswer:"
+        return {"doc_id": number, "target": "A", "filtered_resps": [reply], "input": prompt} | more
+
+    samples = [
+        sample(7, "What colour is it?", "second"),
+        sample(0, "What colour is it at the end?", "B", resps=[["I think B."]]),
+        sample(5, "What colour is it?", "first"),
+        sample(1, "What colour is it?", "third", "A. dark\nB. light"),
+        sample(2, "Who is it?", "lost"),
+    ]
+    write(tmp_path / "20260101_samples_colours.jsonl", "\n".join(map(json.dumps, samples)))
+    write(tmp_path / "20260101_results.json", '{"results": {"colours": {"accuracy": 1}}}')
+    notes = []
+    replies = read_predictions(tmp_path, questions=QUESTIONS, notes=notes)
+    assert replies == {"colour": "first", "colour-2": "second", "longer": "I think B.", "shade": "third"}
+    assert "1 reply could not be tied" in notes[0]
+
+
+def test_a_row_that_fits_two_questions_is_never_guessed(tmp_path):
+    log = {
+        "doc_id": 9,
+        "doc": {"question": "What colour is it?", "options": ["red", "blue"]},
+        "filtered_resps": ["A"],
+    }
+    with pytest.raises(UsageError, match="No row"):
+        read_predictions(write(tmp_path / "log.json", json.dumps({"logs": [log]})), questions=QUESTIONS)
+    log["doc"]["video"] = "2.mp4"
+    path = write(tmp_path / "log.json", json.dumps({"args": {"model": "m"}, "logs": [log]}))
+    assert read_predictions(path, questions=QUESTIONS) == {"colour-2": "A"}
+    write(tmp_path / "again.json", path.read_bytes())
+    with pytest.raises(UsageError, match="logs of one run"):
+        read_predictions(tmp_path, questions=QUESTIONS)
+
+
+def test_a_sheet_of_vlmevalkit_and_its_failed_requests(tmp_path):
+    row = {"question": "What colour is it?", "candidates": "['red', 'blue']", "answer": "red"}
+    rows = [
+        {"index": 0, "video": 2, "prediction": "(B) blue"} | row,
+        {"index": 1, "video": 1, "prediction": "Failed to obtain answer via API. "} | row,
+    ]
+    notes = []
+    path = write(tmp_path / "Model_Colours.xlsx", as_xlsx(rows))
+    assert read_predictions(path, questions=QUESTIONS, notes=notes) == {"colour-2": "(B) blue"}
+    assert "failed, not wrong" in notes[0]

@@ -1,11 +1,9 @@
 """A file as people save it must read like a clean one."""
 
 import datetime
-import io
 import json
 from dataclasses import replace
 
-import openpyxl
 import pytest
 
 from asynceval.core.question import Clip, Question, Source
@@ -13,7 +11,7 @@ from asynceval.tasks.subtitle_files import read_subtitles
 from asynceval.tasks.tables import reader
 from asynceval.tasks.tables.values import as_list, as_seconds
 from asynceval.tasks.text_files import MAX_FILE_BYTES, read_text
-from tests.tasks.builders import as_csv, as_parquet, as_zip, load, refusal, write
+from tests.tasks.builders import as_csv, as_parquet, as_xlsx, as_zip, load, refusal, write
 
 ROWS = [
     {"id": "0008", "question": 'Is the café "open", or not?', "options": ["None", "True"], "answer": "B"}
@@ -25,16 +23,6 @@ FLAT = [row | {"options": " | ".join(row["options"] or [])} for row in ROWS]
 CSV = as_csv(FLAT, lineterminator="\n")
 HEADER, _, BODY = CSV.partition("\n")
 JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
-
-
-def as_xlsx(rows, edit=lambda book: None):
-    book = openpyxl.Workbook()
-    for cells in (list(rows[0]), *(list(row.values()) for row in rows)):
-        book.active.append(cells)
-    edit(book)
-    content = io.BytesIO()
-    book.save(content)
-    return content.getvalue()
 
 
 def as_a_spreadsheet_keeps_it(book):

@@ -1,0 +1,134 @@
+"""A benchmark in a file of the user's: TOML, or a Python class."""
+
+import json
+import sys
+
+import pytest
+
+from asynceval.core.errors import UsageError
+from asynceval.tasks import absolute_task, load_task
+from tests.tasks.builders import as_csv, write
+
+TOML = """\
+title = "Kitchen"
+files = "data/*.csv"
+grader = "number"
+tolerance = "5%"
+stratify = "room"
+
+[columns]
+question = "Ask"
+answer = "Truth"
+video = "clips/{room}/{take}.mp4"
+
+[breakdowns]
+room = { column = "room", names = { k = "Kitchen" } }
+
+[frames]
+count = 8
+
+[prompts]
+number = "In the {room}: {question}"
+"""
+ROWS = [{"Ask": "How many cups?", "Truth": "3", "room": "k", "take": "01", "start": "9", "why": "three"}]
+CODE = """\
+from asynceval.plugin import Dataset, Question, Task
+
+class MyColours(Task):
+    def load(self, data):
+        layout = {"title": "T", "breakdowns": []}
+        return Dataset(questions=[Question(id="1", text="?", answer="x")], layout=layout)
+"""
+
+
+def declared(folder, text=TOML, rows=ROWS, **options):
+    write(folder / "data/test.csv", as_csv(rows))
+    task = load_task(str(write(folder / "My Kitchen.toml", text)), options)
+    return task, task.load(task.default_data or folder)
+
+
+def test_a_toml_file_is_a_benchmark(tmp_path):
+    write(tmp_path / "clips/hall/01.mp4", b"")
+    task, dataset = declared(tmp_path)
+    (question,) = dataset.questions
+    assert (task.name, task.frame_rule.count, str(task.tolerance)) == ("my-kitchen", 8, "5%")
+    assert (question.id, question.grader, question.answer) == ("1", "number", "3")
+    assert task.prompt(question) == "In the Kitchen: How many cups?"
+    assert question.tags == {"room": "Kitchen"}
+    (clip,) = question.clips
+    assert (clip.source.path, clip.start) == (str(tmp_path / "clips/k/01.mp4"), None)
+    for data in ("data", "data/test.csv"):
+        assert task.load(tmp_path / data).questions == [question]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("title", "titel", "titel: is not a key. Did you mean 'title'?"),
+        ("count = 8", "cuont = 8", "frames.cuont: is not a key. Did you mean 'count'?"),
+        ("count = 8", "count = 0", "frames.count: cannot be '0'"),
+        ("count = 8", 'headline = "x"', "frames.headline: belongs at the top"),
+        ('"number"', '"numbr"', "grader: 'numbr' is not a grader. Did you mean 'number'?"),
+        ('"5%"', '"near"', "'tolerance' cannot be 'near'"),
+        ('stratify = "room"', 'stratify = "rom"', "stratify: 'rom' is not a breakdown. Did you mean 'room'?"),
+        ('stratify = "room"', 'headline = "best"', "the headline 'best' is none of"),
+        ('stratify = "room"', 'metrics.m = { kind = "meen" }', "metrics.m.kind: cannot be 'meen'"),
+        ('stratify = "room"', 'metrics.m = { kind = "mean", titel = "M" }', "Did you mean 'title'?"),
+        ('"Ask"', '"Aks"', "Check columns.question"),
+        ('"Truth"', '"Truht"', "needs the column 'truht'"),
+        ("{take}", "{tkae}", "Did you mean 'take'?"),
+        ('column = "room"', 'column = "rom"', "breakdowns.room: needs the column 'rom'"),
+        ("number = ", "numbers = ", "prompts.numbers: is not a prompt. Did you mean 'number'?"),
+        ("{question}", "", "must contain {question}"),
+        ("the {room}", "the {rooms}", "no such column"),
+        ("data/*.csv", "/data/*.csv", "no pattern"),
+        ("data/*.csv", "*.json", "holds no question file like *.json"),
+        ('"Kitchen"\n', "Kitchen\n", "is not valid TOML"),
+        ('files = "data/*.csv"', 'model = "a/b"', "Give it with --config"),
+    ],
+)
+def test_a_mistake_gets_its_key_and_a_suggestion(tmp_path, old, new, expected):
+    with pytest.raises(UsageError) as caught:
+        declared(tmp_path, TOML.replace(old, new, 1))
+    assert expected in str(caught.value)
+
+
+def test_only_a_release_is_forgiven_a_few_bad_rows(tmp_path):
+    rows = [*ROWS * 60, ROWS[0] | {"Truth": "many"}]
+    released = TOML + '[release]\nrepositories = "some/kitchen"\n'
+    dataset = declared(tmp_path, released, rows)[1]
+    assert len(dataset.questions) == 60
+    assert "row 62, column 'Truth': 'many'" in dataset.notes[0]
+    for text, some in ((TOML, rows), (released, rows[-9:])):
+        with pytest.raises(UsageError, match="skip_bad_rows"):
+            declared(tmp_path, text, some)
+
+
+def test_a_file_with_three_lines_reads_the_usual_columns(tmp_path):
+    write(tmp_path / "q.json", json.dumps([{"id": "a", "question": "?", "A": "x", "B": "y", "answer": "y"}]))
+    task = load_task(str(write(tmp_path / "b.toml", 'title = "B"\n\nfiles = "q.json"'.encode("utf-16"))))
+    assert [(q.id, q.answer) for q in task.load(tmp_path).questions] == [("a", "B")]
+
+
+@pytest.mark.parametrize("ending", [":MyColours", ""])
+def test_a_class_in_a_file_needs_no_installing(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    write(tmp_path / "mine.py", CODE)
+    task = load_task(absolute_task(f"mine.py{ending}", tmp_path))
+    assert (task.name, task.load(tmp_path).questions[0].id) == ("my-colours", "1")
+
+
+@pytest.mark.parametrize(
+    ("code", "name", "expected"),
+    [
+        (CODE, "mine.py:Colours", "It has: MyColours"),
+        (CODE, "other.py:Colours", "does not exist"),
+        (CODE + "1 / 0", "mine.py:MyColours", "line 7: ZeroDivisionError"),
+        (CODE.replace("def load", "def read"), "mine.py", "needs a `load` method"),
+    ],
+)
+def test_a_python_file_at_fault(tmp_path, monkeypatch, code, name, expected):
+    monkeypatch.setattr("sys.path", [*sys.path])
+    write(tmp_path / "mine.py", code)
+    with pytest.raises(UsageError, match=expected):
+        load_task(str(tmp_path / name))
