@@ -12,7 +12,8 @@ settings.load_profile("seeded")
 ROOT = Path(__file__).parent.parent
 PROVIDER_PREFIXES = (
     "OPENAI_", "AZURE_", "ANTHROPIC_", "GEMINI_", "GOOGLE_", "OPENROUTER_", "ARK_", "DASHSCOPE_",
-    "FIREWORKS_", "VLLM_", "SGLANG_",
+    "FIREWORKS_", "VLLM_", "SGLANG_", "AWS_", "CLOUD_ML_", "XAI_", "MISTRAL_", "TOGETHER_", "MOONSHOT_",
+    "ZAI_", "ZHIPUAI_", "OLLAMA_", "LLAMA_", "HF_ROUTER_",
 )  # fmt: skip
 
 

@@ -150,6 +150,7 @@ DECODING = CACHE_DIR + _section(
 _PARTY: list[tuple[str, Any, str | None, str]] = [
     ("--base-url", str, "URL", "Where the API is."),
     ("--api-key-env", str, "VARIABLE", "The variable with the key, if not the provider's standard one."),
+    ("--token-command", str, "COMMAND", "Prints a token that expires, in place of a key."),
     ("--rpm", float, "N", "Requests a minute. Quotas that are not given are learnt."),
     ("--tpm", float, "N", "Input tokens a minute."),
     ("--output-tpm", float, "N", "Output tokens a minute."),

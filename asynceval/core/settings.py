@@ -58,6 +58,8 @@ class Endpoint(Settings):
     base_url: str | None = None
     api_key_env: str | None = None
     """The variable that holds the key, if not the provider's standard one."""
+    token_command: str | None = Field(default=None, repr=False)
+    """Prints a token that expires, in place of a key. Never stored: a run folder must not run anything."""
     rpm: Positive | None = None
     tpm: Positive | None = None
     output_tpm: Positive | None = None

@@ -1,5 +1,6 @@
 """What a reply's finish reason means. One vocabulary serves every protocol, as gateways pass reasons on."""
 
+import re
 from dataclasses import replace
 
 from asynceval.core.reasoning import split_reasoning
@@ -27,6 +28,8 @@ _STATUSES: dict[str, ReplyStatus] = {
     **dict.fromkeys(_BLOCKED, "blocked"),
     "refusal": "refused",
 }
+_FINISHED = re.compile(r"""\A\S{1,12}( \S{1,12})?\Z|[.!?。！？)\]}>"*`]\Z""")
+"""A bare answer, or text that ends as a sentence or a structure does."""
 BILLED_ATTEMPTS = 2
 """For a failure that is paid for in full, and that may well come again."""
 
@@ -77,6 +80,6 @@ def ended(reply: Reply, model: Model, normal_finish: str | None) -> Reply | Fail
             f"normal end at this host, give it with {model.flag('provider-option')} normal_finish=REASON."
         )
         return fault(reply, Cause.FINISH, unknown, BILLED_ATTEMPTS)
-    if _used_the_cap(reply, model):
+    if _used_the_cap(reply, model) and not _FINISHED.search(reply.text.strip()):
         return replace(reply, status="truncated")
     return reply if reply.text.strip() else replace(reply, status="empty")

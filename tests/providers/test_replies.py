@@ -202,9 +202,17 @@ def test_a_reply_that_the_host_says_is_partial_is_a_fault():
 @pytest.mark.parametrize(
     ("cap", "status"), [(100, "truncated"), (10, "truncated"), (101, "answered"), (50, "answered")]
 )
-def test_a_reply_that_used_exactly_the_cap_is_truncated_whatever_it_says(name, cap, status):
-    response = HttpResponse(200, {}, json.dumps(WHOLE[name]).encode())
-    assert provider(name, max_output_tokens=cap).read(response).status == status
+def test_half_a_sentence_that_used_exactly_the_cap_is_truncated(name, cap, status):
+    def ending(text):
+        body = json.dumps(WHOLE[name]).replace('"B"', json.dumps(text)).encode()
+        return provider(name, max_output_tokens=cap).read(HttpResponse(200, {}, body)).status
+
+    assert {ending(text) for text in ("The man seems to be", "视频中的男人似乎正在厨房里准备一些")} == {
+        status
+    }
+    assert {ending(text) for text in ("B", "Answer: B", "It must be B.", '{"a": "B", "b": 1}')} == {
+        "answered"
+    }
 
 
 def test_no_choices_after_the_whole_cap_is_truncated():
