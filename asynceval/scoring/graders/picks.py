@@ -13,20 +13,22 @@ _LATIN = r"A-Za-zÀ-ɏ\d"
 _CAPITAL = re.compile(
     rf"(?<![{_LATIN}_'°-])(?!A (?!(?:is|es|est|ist|or|and|fits|matches)\b)[{_LATIN}]"
     r"|I[ '](?!(?:is|fits|matches)\b)[a-z])"
-    rf"[A-Z](?![{_LATIN}_]|['.-][A-Za-z\d])"
+    rf"[A-Z](?![{_LATIN}_♭♯#(]|['.-][A-Za-z\d])"
 )
 # Words for "is", "choose" and "answer".
 _LINKS = (
-    r"is|it's|that's|be|say|with|for me|choose|choosing|pick|select|so|thus|therefore|definitely|clearly|"
-    r"probably|think|guess|es|sería|elijo|escojo|respuesta|c'est|est|choisis|réponse|ist|lautet|wähle|antwort|"
-    r"é|escolho|resposta|è|scelgo|risposta|kies|antwoord|är|svar(?:et)?|odpowiedź(?: to)?|wybieram|"
-    r"odpověď(?: je)?|vastaus(?: on)?|cevap|yanıt|adalah|pilih|memilih|jawaban(?:nya)?|là|chọn|đáp án|ответ|"
-    r"это|выбираю|відповідь|обираю|είναι|απάντηση|هي|هو|الإجابة|الجواب|پاسخ|היא|התשובה|उत्तर"
+    r"(?:it|that|this)(?:'s| is| must be| would be)|is option|say|go(?:ing)? with|choose|choosing|pick|"
+    r"select|(?:answer|option|choice|one|best|correct|right)\b[^.]{0,80} (?:is|be)|so|thus|therefore|"
+    r"definitely|clearly|probably|think|guess|es|sería|elijo|escojo|respuesta|c'est|est|choisis|réponse|"
+    r"ist|lautet|wähle|antwort|é|escolho|resposta|è|scelgo|risposta|kies|antwoord|är|svar(?:et)?|"
+    r"odpowiedź(?: to)?|wybieram|odpověď(?: je)?|vastaus(?: on)?|cevap|yanıt|adalah|pilih|memilih|"
+    r"jawaban(?:nya)?|là|chọn|đáp án|ответ|это|выбираю|відповідь|обираю|είναι|απάντηση|هي|هو|الإجابة|"
+    r"الجواب|پاسخ|היא|התשובה|उत्तर"
 )
 _UNSPACED_LINKS = "[选選][择擇]?|[是为為]|答案|答えは?|正解は?|回答は?|解答は?|정답은?|답은|คือ|ตอบ|เลือก"
 _FILLERS = (
-    r"the|la|le|l'|die|a|option|choice|letter|opción|opção|opzione|letra|lettre|alternativa|optie|вариант|варіант"
-    r"|选项|選項|ข้อ|most likely|likely"
+    r"the|la|le|l'|die|(?<=é )a|option|choice|letter|opción|opção|opzione|letra|lettre|alternativa|optie"
+    r"|вариант|варіант|选项|選項|ข้อ|most likely|likely"
 )
 _BEFORE = re.compile(
     rf"""(?:\b(?:{_LINKS})|{_UNSPACED_LINKS})[ :,—–-]{{0,3}}(?:(?:{_FILLERS}) ?){{0,2}}["'(\[「«]? ?$""", re.I
@@ -56,7 +58,7 @@ def picked(text: str, letters: Collection[str]) -> Iterator[int]:
         before, after = sentence_around(text, found.start())
         if len(text) > _SHORT and found.start() + len(after) < len(text):
             continue
-        linked = _BEFORE.search(before[-60:]) and _SET_OFF.match(after, 1)
+        linked = _BEFORE.search(before[-120:]) and _SET_OFF.match(after, 1)
         opens = len(before.lower().replace("option", "").strip(" (\"'")) == 0 or not after.isascii()
         own_clause = before + re.split(r", (?:not|because|since|as)\b| because | since ", after)[0]
         if (linked or (opens and _AFTER.match(after, 1))) and not speaks_against(own_clause):

@@ -125,6 +125,8 @@ def test_clear_replies(reply, letter):
         "Это не B.",
         "Bではありません。",
         "He takes vitamin C.",
+        "The bottom note is D.",
+        "It is B♭.",
         "The man walks to gate B.",
         "Let's look at option B.",
         "The wrong one is B.",
