@@ -106,8 +106,8 @@ def doubts(board: Leaderboard) -> Iterator[tuple[str, str]]:
 def sources(board: Leaderboard) -> Iterator[str]:
     for benchmark in board["benchmarks"]:
         if benchmark["published"]:
-            origin = f", from {source}" if (source := benchmark["published_source"]) else ""
-            yield f"Published figures for {benchmark['title']} were not measured here{origin}."
+            origin = f" Source: {source.rstrip('.')}." if (source := benchmark["published_source"]) else ""
+            yield f"Published figures for {benchmark['title']} were not measured here.{origin}"
 
 
 def write_leaderboard(board: Leaderboard, path: Path, *, published: bool = False) -> None:

@@ -51,7 +51,7 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
         "kappa": cohens_kappa(worth, other_worth),
         "only_first": int((worth > other_worth).sum()),
         "only_second": int((worth < other_worth).sum()),
-        "difference": Gaps(tables[0], tables[1], metric).overall(),
+        "difference": Gaps(tables[0], tables[1], metric, each_trial=True).overall(),
         "pass_marks": _at_each_pass_mark(tables[0], tables[1], metric, pass_mark),
         "disagreements": [
             _disagreement(a, b, pass_mark)

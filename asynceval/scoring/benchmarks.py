@@ -28,12 +28,25 @@ def by_benchmark(runs: Sequence[RunResults]) -> dict[str, list[RunResults]]:
                 break
         else:
             groups.append((kind, marks, [run]))
-    manifests = [members[0].manifest for _, _, members in groups]
+    benchmarks = [own for _, _, members in groups for own in _by_title(members)]
+    manifests = [members[0].manifest for members in benchmarks]
     titles = told_apart(
         [manifest["layout"]["title"] for manifest in manifests],
         [PurePath(manifest["dataset"]["path"]).name for manifest in manifests],
     )
-    return {title: members for title, (_, _, members) in zip(titles, groups, strict=True)}
+    return dict(zip(titles, benchmarks, strict=True))
+
+
+def _by_title(runs: list[RunResults]) -> list[list[RunResults]]:
+    """A suite can put the same questions to a model twice, under two titles."""
+    titles = [run.manifest["layout"]["title"] for run in runs]
+    labels = [run.manifest["label"] for run in runs]
+    if len(set(zip(titles, labels, strict=True))) == len(set(labels)):
+        return [runs]
+    return [
+        [run for run, own in zip(runs, titles, strict=True) if own == title]
+        for title in dict.fromkeys(titles)
+    ]
 
 
 def compare_by_benchmark(runs: Sequence[RunResults], notify: Callable[[str], None]) -> list[Comparison]:

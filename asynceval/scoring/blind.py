@@ -63,7 +63,7 @@ def _is_near(result: Result, pass_mark: PassMark) -> bool:
 
 def _add_sighted_scores(check: BlindCheck, blind_run: RunResults, sighted_run: RunResults) -> None:
     try:
-        pairing = Pairing([sighted_run, blind_run])
+        pairing = Pairing([sighted_run, blind_run]).checked()
     except UsageError as nothing_shared:
         # The list was paid for and stands by itself.
         check["notes"].append(str(nothing_shared))

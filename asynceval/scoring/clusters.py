@@ -5,8 +5,11 @@ from collections.abc import Hashable, Sequence
 from asynceval.core.question import Question
 
 
-def cluster_numbers(questions: Sequence[Question]) -> list[int]:
-    """For each question, its cluster's number, from 0. A question with several views links them all."""
+def cluster_numbers(questions: Sequence[Question], units: Sequence[Hashable] = ()) -> list[int]:
+    """For each question, its cluster's number, from 0. A question with several views links them all.
+
+    `units` saves looking up each question's unit again.
+    """
     parents = list(range(len(questions)))
 
     def root(index: int) -> int:
@@ -16,11 +19,12 @@ def cluster_numbers(questions: Sequence[Question]) -> list[int]:
         return index
 
     first_with: dict[Hashable, int] = {}
-    for index, question in enumerate(questions):
-        parents[index] = root(first_with.setdefault(question.unit, index))
-        for clip in question.clips:
+    for index, unit in enumerate(units or [question.unit for question in questions]):
+        parents[index] = own = first_with.setdefault(unit, index)
+        for clip in questions[index].clips:
             other = first_with.setdefault((clip.source.path, clip.source.member), index)
-            parents[root(index)] = root(other)
+            if other != own:
+                parents[root(own)] = root(other)
     numbers: dict[int, int] = {}
     return [numbers.setdefault(root(index), len(numbers)) for index in range(len(questions))]
 

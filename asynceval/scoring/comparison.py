@@ -1,7 +1,7 @@
 """Several runs side by side: a ranking of models, and the drops under ablations."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 from asynceval.core.errors import UsageError
@@ -11,7 +11,7 @@ from asynceval.scoring import metrics
 from asynceval.scoring.caveats import caveats_of
 from asynceval.scoring.intervals import holm
 from asynceval.scoring.layouts import main_metric
-from asynceval.scoring.pairing import Gaps, Pairing, chance_of_guessing, count_missing
+from asynceval.scoring.pairing import Gaps, Pairing, chance_of_guessing, count_missing, scored_questions
 from asynceval.scoring.rotation import is_rotated
 from asynceval.scoring.scorecard import own_pass_mark
 from asynceval.scoring.shapes import (
@@ -33,14 +33,19 @@ def compare_runs(
     """Without a `pass_mark`, each run is read at its own. With `baseline`, the first run is that."""
     if len(runs) < 2:
         raise UsageError("A comparison needs at least two runs. To see one, use `asynceval score`.")
-    pairing = Pairing(runs, pass_mark)
+    scored = [scored_questions(run) for run in runs]
+    idle = [run for run, own in zip(runs, scored, strict=True) if not own]
+    if idle and not baseline and len(runs) - len(idle) > 1:
+        runs, scored = list(compress(runs, scored)), list(filter(None, scored))
+    pairing = Pairing(runs, pass_mark, scored).checked()
     layout, headline = pairing.layout, headline_of(pairing.layout)
     measured = [metrics.measure_all(table, layout) for table in pairing.tables]
     # Rounded, so that the order in which values were added up breaks no tie.
     scores = [round(own[headline]["value"] or 0, 9) for own in measured]
     order = sorted(range(len(runs)), key=lambda index: -scores[index])
     pairs = _against_first(pairing, order) if baseline else all_pairs(pairing, order)
-    notes = list(pairing.notes())
+    notes = [f"{run.manifest['label']} is left out: it has scored nothing." for run in idle]
+    notes += pairing.notes()
     if (
         len(
             {
@@ -170,7 +175,7 @@ def ablation_drops(runs: Sequence[RunResults]) -> AblationTable:
     """The first run is the baseline. Drops are broken down as the paper's main table is."""
     if len(runs) < 2:
         raise UsageError("Ablation drops need a baseline run and at least one other.")
-    pairing = Pairing(runs, own_pass_mark(runs[0]))
+    pairing = Pairing(runs, own_pass_mark(runs[0])).checked()
     layout, metric = pairing.layout, main_metric(pairing.layout)
     none: Breakdown = {"tag": "", "title": ""}
     breakdown = next(iter(layout["breakdowns"]), none)

@@ -4,14 +4,13 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
+from itertools import combinations
 from statistics import fmean
 from typing import Literal, TypedDict
 
-from asynceval.core.errors import UsageError
 from asynceval.core.layout import published_figure
 from asynceval.core.results import RunResults
-from asynceval.scoring.benchmarks import by_benchmark
+from asynceval.scoring.benchmarks import by_benchmark, told_apart
 from asynceval.scoring.comparison import all_pairs
 from asynceval.scoring.pairing import Pairing
 from asynceval.scoring.scorecard import score_run
@@ -115,20 +114,27 @@ def _row_names(groups: list[list[RunResults]]) -> dict[int, str]:
     """By each run's `id`. A model keeps one row though each benchmark shows it other frames."""
     families = defaultdict(list)
     for column, members in enumerate(groups):
-        for place, run in enumerate(members, 1):
-            label, path = run.manifest["label"], run.path.resolve()
-            details = (run.manifest["model"], path.parent.name, path.name, f"#{place}")
-            bare = _VIEWING.sub("", label).removesuffix(" ()")
-            families[bare].append((column, run, [bare, label, *(f"{label} ({one})" for one in details)]))
+        for run in members:
+            families[_names(run)[0]].append((column, run))
     names: dict[int, str] = {}
     for family in families.values():
-        for level in range(len(family[0][2])):
-            names |= {id(run): choices[level] for _, run, choices in family}
-            cells = {(column, names[id(run)]) for column, run, _ in family}
-            models = {(run.manifest["model"], names[id(run)]) for _, run, _ in family}
-            if len(cells) == len(family) and len(models) == len({name for _, name in models}):
-                break
+        columns, runs = zip(*family, strict=True)
+        models = [run.manifest["model"] for run in runs]
+        # The shortest kind of name that tells the most runs apart, and never joins two models.
+        kinds = zip(*map(_names, runs), strict=True)
+        fitting = [own for own in kinds if len(set(zip(own, models, strict=True))) == len(set(own))]
+        chosen = max(fitting, key=lambda own: len(set(zip(own, columns, strict=True))))
+        names |= zip(map(id, runs), chosen, strict=True)
+    for members in groups:
+        apart = told_apart([names[id(run)] for run in members], [run.path.resolve().name for run in members])
+        names |= zip(map(id, members), apart, strict=True)
     return names
+
+
+def _names(run: RunResults) -> list[str]:
+    label = run.manifest["label"]
+    details = run.manifest["model"], run.path.resolve().parent.name
+    return [_VIEWING.sub("", label).removesuffix(" ()"), label, *(f"{label} ({one})" for one in details)]
 
 
 def _empty_row(label: str, model: str, columns: int) -> Row:
@@ -178,22 +184,15 @@ def _mark_best(runs: dict[str, RunResults], cells: dict[str, Cell]) -> _Differen
         return {}
     differences: _Differences = {}
     beats = set()
-    with suppress(UsageError):  # With no question in common, none can be told apart.
-        pairing = Pairing(list(runs.values()))
-        name_of = dict(zip(pairing.labels, names, strict=True))
-        for pair in all_pairs(pairing, range(len(names))):
-            first, second, gap = name_of[pair["first"]], name_of[pair["second"]], pair["difference"]
-            if gap["value"] is None or gap["low"] is None or gap["high"] is None:
-                continue
-            differences[first, second] = gap
-            differences[second, first] = {
-                **gap,
-                "value": -gap["value"],
-                "low": -gap["high"],
-                "high": -gap["low"],
-            }
-            if pair["distinguishable"]:
-                beats.add((first, second) if gap["value"] > 0 else (second, first))
+    pairs = all_pairs(Pairing(list(runs.values())), range(len(names)))
+    for (first, second), pair in zip(combinations(names, 2), pairs, strict=True):
+        gap = pair["difference"]
+        if gap["value"] is None or gap["low"] is None or gap["high"] is None:
+            continue
+        differences[first, second] = gap
+        differences[second, first] = {**gap, "value": -gap["value"], "low": -gap["high"], "high": -gap["low"]}
+        if pair["distinguishable"]:
+            beats.add((first, second) if gap["value"] > 0 else (second, first))
     values = {name: (cells[name]["complete"], round(cells[name]["value"] or 0, 9)) for name in names}
     best = max(names, key=values.__getitem__)  # A lucky start does not put an unfinished run first.
     for name in names:

@@ -9,7 +9,7 @@ from asynceval.scoring.groups import group_scores, variant_rows
 from asynceval.scoring.intervals import share_interval
 from asynceval.scoring.layouts import covers, main_metric
 from asynceval.scoring.shapes import BreakdownScores, Distractor, Estimate, Latency, Metrics, NamedEstimate
-from asynceval.scoring.table import Column, Table, numbered, slice_by, tallies
+from asynceval.scoring.table import Column, Table, is_binary, numbered, slice_by, tallies
 
 _ROUNDING = 1e-9
 """An overlap of exactly 0.3 can come out a hair under it."""
@@ -55,7 +55,7 @@ def titles(layout: Layout, *tables: Table) -> dict[str, str]:
     """Of the metrics that are worth showing, the headline first."""
     metrics, headline = metrics_of(layout), headline_of(layout)
     named = {key: key[:1].upper() + key[1:].replace("_", " ") for key in (headline, *metrics)}
-    if not all(table.is_binary for table in tables):
+    if not all(is_binary(table.worth) for table in tables):
         named[ACCURACY] = "Mean score"
     main = metrics[headline]
     repeats = headline != ACCURACY and main["kind"] == "mean"

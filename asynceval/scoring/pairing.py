@@ -17,7 +17,7 @@ from asynceval.scoring.metrics import averaged
 from asynceval.scoring.rotation import is_rotated, one_per_question
 from asynceval.scoring.scorecard import FEW_CLUSTERS, few_clusters_note, own_pass_mark
 from asynceval.scoring.shapes import Difference
-from asynceval.scoring.table import Column, Table, numbered, settled_prefix, tallies, tally
+from asynceval.scoring.table import Column, Table, is_binary, numbered, settled_prefix, tallies, tally
 
 Scored = dict[Hashable, list[Result]]
 
@@ -58,17 +58,19 @@ def unique_labels(runs: Sequence[RunResults]) -> list[str]:
 class Gaps:
     """The first table's headline minus the second's, for each question or group, with trials averaged."""
 
-    def __init__(self, first: Table, second: Table, metric: Metric) -> None:
-        """The tables have the same questions in the same order."""
+    def __init__(self, first: Table, second: Table, metric: Metric, *, each_trial: bool = False) -> None:
+        """The tables have the same questions in the same order. `each_trial` pairs their trials too."""
         self._metric = metric
-        (rows, self.first, binary), (_, self.second, other_binary) = (
-            _by_question(table, metric) for table in (first, second)
-        )
+        (rows, self.first), (other_rows, self.second) = averaged(first, metric), averaged(second, metric)
+        binary = is_binary(self.first) and is_binary(self.second)
+        if not each_trial:
+            rows, self.first = _by_question(first, rows, self.first)
+            _, self.second = _by_question(second, other_rows, self.second)
         self.questions = first.questions_at(rows)
         self.values: Column = self.first - self.second
         self._clusters = first.clusters[rows]
         sizes = float(np.abs(self.values).sum())
-        self._win = 1 if (binary and other_binary) or not sizes else float(self.values @ self.values) / sizes
+        self._win = 1 if binary or not sizes else float(self.values @ self.values) / sizes
 
     def overall(self) -> Difference:
         if self._metric["kind"] != "categories":
@@ -82,12 +84,11 @@ class Gaps:
         return [paired_difference(one, self._win) for one in by_slice]
 
 
-def _by_question(table: Table, metric: Metric) -> tuple[Column, Column, bool]:
-    """A row of each question, its mean over trials, and whether every trial is just right or wrong."""
-    rows, values = averaged(table, metric)
+def _by_question(table: Table, rows: Column, values: Column) -> tuple[Column, Column]:
+    """A row of each question, and its mean over trials."""
     numbers, _ = numbered(question.id for question in table.questions_at(rows))
     means = np.bincount(numbers, values) / np.bincount(numbers)
-    return rows[np.unique(numbers, return_index=True)[1]], means, bool(np.isin(values, (0, 1)).all())
+    return rows[np.unique(numbers, return_index=True)[1]], means
 
 
 class Pairing:
@@ -106,8 +107,6 @@ class Pairing:
         self.layout["metrics"] = declared
         self._scored = scored = scored or [scored_questions(run) for run in runs]
         shared = [key for key in scored[0] if all(key in other for other in scored[1:])]
-        if not shared:
-            raise UsageError(self._nothing_shared([len(own) for own in scored]))
         self.questions = [scored[0][key][0].question for key in shared]
         self.left_out = [len(own) - len(shared) for own in scored]
         # What differently filtered runs share is not a fair sample of any one benchmark.
@@ -127,6 +126,19 @@ class Pairing:
             table.gaps = gaps.copy()
         ids = [{results[0].question.id for results in own.values()} for own in scored]
         self._changed = len(set.intersection(*ids)) - len(shared)
+
+    def checked(self) -> "Pairing":
+        """Raises UsageError if the runs share nothing."""
+        if self.questions:
+            return self
+        listed = "; ".join(
+            f"{label} has {len(own):,} of {run.manifest['task']}"
+            for label, run, own in zip(self.labels, self.runs, self._scored, strict=True)
+        )
+        raise UsageError(
+            "The runs share no scored question with the same id, text and gold answer "
+            f"({printable(listed)}). Finish them, or run them with the same data, --seed and filters."
+        )
 
     def gaps(self, first: int, second: int) -> Gaps:
         return Gaps(self.tables[first], self.tables[second], main_metric(self.layout))
@@ -153,16 +165,6 @@ class Pairing:
                 yield f"{label} is incomplete: {counted(missing, 'result')} failed, unjudged or pending."
         if self.cluster_count < min(FEW_CLUSTERS, len(self.questions)):
             yield few_clusters_note(self.cluster_count)
-
-    def _nothing_shared(self, sizes: list[int]) -> str:
-        listed = "; ".join(
-            f"{label} has {size:,} of {run.manifest['task']}"
-            for label, run, size in zip(self.labels, self.runs, sizes, strict=True)
-        )
-        return (
-            "The runs share no scored question with the same id, text and gold answer "
-            f"({printable(listed)}). Finish them, or run them with the same data, --seed and filters."
-        )
 
 
 def count_missing(run: RunResults) -> int:

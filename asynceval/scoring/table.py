@@ -61,6 +61,10 @@ def slice_by(
     return rows[slices >= 0], slices[slices >= 0], values
 
 
+def is_binary(values: Column) -> bool:
+    return bool(np.isin(values, (0, 1)).all())
+
+
 def tallies(values: Column, clusters: Column, slices: Column, count: int) -> list[Tally]:
     """For each of `count` slices, the tally of its rows' values by cluster."""
     width = int(clusters.max(initial=0)) + 1
@@ -89,7 +93,9 @@ class Table:
         """The questions that were left out, and so break their groups."""
         self.units, names = numbered(question.unit for question in self.questions)
         # Failures leave gaps in a full run, but do not make it a subset.
-        subset = len({*names, *(question.unit for question in self.gaps)}) < population_units
+        subset = len(names) < population_units and (
+            len({*names, *(question.unit for question in self.gaps)}) < population_units
+        )
         self.sampled = len(names) / population_units if subset else None
 
     def at(self, pass_mark: PassMark, results: Sequence[Result] = ()) -> "Table":
@@ -103,15 +109,11 @@ class Table:
 
     @cached_property
     def clusters(self) -> Column:
-        return np.array(cluster_numbers(self.questions), np.int64)
+        return np.array(cluster_numbers(self.questions, self.units.tolist()), np.int64)
 
     @property
     def cluster_count(self) -> int:
         return len(np.unique(self.clusters))
-
-    @property
-    def is_binary(self) -> bool:
-        return bool(np.isin(self.worth, (0, 1)).all())
 
     def drop(self, ids: Container[str]) -> None:
         """The rest remain the same fraction of a population that has lost all such questions."""

@@ -85,6 +85,24 @@ def test_a_sweep_keeps_a_row_for_each_condition():
     assert len(leaderboard([run("m", GOOD), run("m", BAD)])["rows"]) == 2
 
 
+def test_a_run_on_other_questions_hides_no_difference():
+    apart = run("apart", "+-")
+    apart.results[:] = marked("+-" * 60)[-2:]
+    assert standings(leaderboard([run("good", GOOD), run("bad", BAD), apart]))["bad"] == [None, None]
+
+
+def test_a_repeated_run_does_not_split_its_models_row():
+    again = replace(run("m", BAD), path=run("m", BAD).path.with_name("again"))
+    board = leaderboard([run("m", GOOD), again, run("m", GOOD, "two"), run("m", GOOD, "three")])
+    assert [row["label"] for row in board["rows"]] == ["m", "m (one)", "m (again)"]
+
+
+def test_the_same_questions_under_two_titles_are_two_benchmarks():
+    runs = [run("m", GOOD), run("m", BAD)]
+    runs[1].manifest["layout"] = PLAIN
+    assert [one["title"] for one in leaderboard(runs)["benchmarks"]] == ["one", "Colours"]
+
+
 def test_the_table_in_the_terminal_and_in_each_kind_of_file(call, tmp_path):
     output = call("table", "all", all=suite()).stdout
     assert "75.0 *" in output and "74.0 *s!" in output and "two, close: The replies name" in output
@@ -114,7 +132,7 @@ def test_compare_stays_within_each_benchmark(call):
 
 
 def test_each_pair_uses_all_that_it_shares(call):
-    runs = [run("good", GOOD), run("bad", BAD), run("late", "+-+-" + "p" * 96)]
+    runs = [run("good", GOOD), run("bad", BAD), run("late", "+-+-" + "p" * 96), run("idle", "p" * 100)]
     comparison = json.loads(call("compare", "all", "--json", all=runs).stdout)
     sizes = {(pair["first"], pair["second"]): pair["difference"]["n"] for pair in comparison["pairs"]}
     assert (comparison["questions"], sizes) == (
@@ -122,6 +140,7 @@ def test_each_pair_uses_all_that_it_shares(call):
         {("good", "late"): 4, ("good", "bad"): 100, ("late", "bad"): 4},
     )
     assert "each pair all that those two share" in comparison["notes"][-1]
+    assert comparison["notes"][0] == "idle is left out: it has scored nothing."
 
 
 @pytest.mark.parametrize(
