@@ -205,8 +205,8 @@ class Task(ABC):
         return parts
 
     def judge_prompt(self, question: Question, reply: str) -> str:
-        """Asks for a score on the task's scale or, for a `choice`, for the letter that was chosen."""
-        if question.grader_name != "choice":
+        """Asks for a score on the task's scale or, given options, for the letter that was chosen."""
+        if question.grader_name == "judge-score" or not question.options:
             return self._judge_text(self._template("judge_score"), question, reply)
         values = {"question": quoted(question.text), "reply": quoted(reply)}
         return self._filled(self._template("judge_choice"), question, quoted, **values)
