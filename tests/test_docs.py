@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from asynceval.core.plugins import load_plugin, registered
 from asynceval.engine.configuration import build_config
 from tests.conftest import ROOT
 from tests.rig import command
@@ -36,17 +37,9 @@ def demo_folder(tmp_path_factory, demo_data, simulator_url):
 
 @pytest.fixture
 def keys(isolated_environment, monkeypatch):
-    for name in (
-        "OPENAI",
-        "AZURE_OPENAI",
-        "ANTHROPIC",
-        "GEMINI",
-        "OPENROUTER",
-        "ARK",
-        "DASHSCOPE",
-        "FIREWORKS",
-    ):
-        monkeypatch.setenv(f"{name}_API_KEY", "secret-0123456789")
+    for name in registered("provider"):
+        for variable in load_plugin("provider", name).key_envs[:1]:
+            monkeypatch.setenv(variable, "secret-0123456789")
 
 
 @pytest.mark.parametrize(

@@ -27,13 +27,18 @@ SAMPLING_VERSION = "2023-06-01"
 """The last that takes temperature, top_p and top_k."""
 
 
-class AnthropicOptions(BatchOptions):
-    neutral: ClassVar[tuple[str, ...]] = ("api_version", "auth", "cache_ttl")
+class MessagesOptions(Options):
+    neutral: ClassVar[tuple[str, ...]] = ("api_version", "cache_ttl")
 
-    api_version: Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\d$")] | None = None
-    auth: Literal["api-key", "bearer"] | None = None
+    api_version: Annotated[str, Field(pattern=r"^(vertex-)?\d{4}-\d\d-\d\d$")] | None = None
     cache_ttl: Literal["5m", "1h"] = "5m"
     thinking_budget: Annotated[int, Field(ge=1024)] | None = None
+
+
+class AnthropicOptions(MessagesOptions, BatchOptions):
+    neutral: ClassVar[tuple[str, ...]] = ("auth",)
+
+    auth: Literal["api-key", "bearer"] | None = None
 
 
 def claude_limits(name: str, images: int) -> Limits:
@@ -44,6 +49,26 @@ def claude_limits(name: str, images: int) -> Limits:
         image_bytes=10 * MB,
         image_side=2000 if images > 20 else 8000,
     )
+
+
+def claude_thinking(model: Model, name: str, budget: int | None) -> Json:
+    effort = model.reasoning_effort
+    if budget and budget >= model.max_output_tokens:
+        raise UsageError(
+            f"The thinking_budget of {model.name} ({budget}) leaves no room for an answer. "
+            f"Lower it, or raise {model.flag('max-output-tokens')} above it."
+        )
+    if effort == "none" and not budget:
+        return {"thinking": {"type": "disabled"}}
+    fields: Json = {"output_config": {"effort": effort}} if effort else {}
+    if budget:
+        return fields | {"thinking": {"type": "enabled", "budget_tokens": budget}}
+    if effort and (version(name, "claude") or 5) <= 4.5:
+        raise UsageError(
+            f"{model.name} takes a number of thinking tokens, not a reasoning effort. "
+            f"Use {model.flag('provider-option')} thinking_budget=N, with N from 1024."
+        )
+    return fields | {"thinking": {"type": "adaptive"}} if effort else {}
 
 
 def _block(part: Part) -> Json:
@@ -65,44 +90,26 @@ def _usage(usage: Json) -> Usage | None:
     return Usage(whole_input, max(tokens(usage["output_tokens"]), thinking), cached, written, thinking)
 
 
-class Anthropic(JsonProvider):
-    description = "Anthropic's Claude models"
-    default_base_url = "https://api.anthropic.com"
-    base_url_env = "ANTHROPIC_BASE_URL"
-    base_url_suffixes = ("/v1/messages", "/v1")
-    key_envs = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
-    price_list = "anthropic"
-    request_id_header = "request-id"
-    quota_rules = QuotaRules(counts_cached_input=False)
-    quota_headers = quota_headers(
-        "anthropic-ratelimit-{kind}-{field}",
-        {"requests": "requests", "input-tokens": "input_tokens", "output-tokens": "output_tokens"},
-    )
-    shutdowns: ClassVar[Mapping[str, str]] = {
-        "2026-11-30": "claude-sonnet-4-5",
-        "2027-01-22": "claude-opus-4-5",
-    }
-    options_type: ClassVar[type[Options]] = AnthropicOptions
-    options: AnthropicOptions
+class Messages(JsonProvider):
+    """The protocol, at any host."""
 
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        self.batches = AnthropicBatches(self, self.options)
-        sampling = [name for name in ("temperature", "top_p", "top_k") if name in self._settings]
-        self._version = self.options.api_version or (SAMPLING_VERSION if sampling else CURRENT_VERSION)
-        if sampling and self._version >= CURRENT_VERSION:
-            raise UsageError(
-                f"Anthropic's API version {self._version} refuses {sampling[0]}. "
-                f"Remove that setting from {model.name}, or the api_version option."
-            )
+    base_url_suffixes: ClassVar[tuple[str, ...]] = ("/v1/messages", "/v1")
+    options: MessagesOptions
+
+    @property
+    def sampling_fields(self) -> list[str]:
+        own = given(temperature=self.model.temperature, top_p=self.model.top_p)
+        return [name for name in ("temperature", "top_p", "top_k") if name in own | self.model.extra_body]
+
+    @property
+    def version(self) -> str:
+        return self.options.api_version or (SAMPLING_VERSION if self.sampling_fields else CURRENT_VERSION)
 
     def path(self, access: Access) -> str:
         return "/v1/messages"
 
-    def own_headers(self, access: Access) -> dict[str, str]:
-        auth = self.options.auth or ("bearer" if access.key_env == "ANTHROPIC_AUTH_TOKEN" else "api-key")
-        key = {"x-api-key": access.key} if access.key and auth == "api-key" else super().own_headers(access)
-        return {"anthropic-version": self._version, **key}
+    def headers(self, access: Access) -> dict[str, str]:
+        return {"anthropic-version": self.version, **super().headers(access)}
 
     def own_limits(self, images: int) -> Limits:
         return claude_limits(self.base_model, images)
@@ -116,34 +123,19 @@ class Anthropic(JsonProvider):
             batch_halves_cache_reads=True,
             writes_unasked="cache_control" in self.model.extra_body,
         )
-        long_cache = self.options.cache_ttl == "1h"
-        return replace(billing, long_cache=True, cache_write_share=2.0) if long_cache else billing
+        return billing.with_long_cache() if self.options.cache_ttl == "1h" else billing
 
     def token_family(self) -> Family:
         return claude_family(self.base_model)
 
-    def _thinking(self) -> Json:
-        model, effort, budget = self.model, self.model.reasoning_effort, self.options.thinking_budget
-        if budget and budget >= model.max_output_tokens:
-            raise UsageError(
-                f"The thinking_budget of {model.name} ({budget}) leaves no room for an answer. "
-                f"Lower it, or raise {model.flag('max-output-tokens')} above it."
-            )
-        if effort == "none" and not budget:
-            return {"thinking": {"type": "disabled"}}
-        fields: Json = {"output_config": {"effort": effort}} if effort else {}
-        if budget:
-            return fields | {"thinking": {"type": "enabled", "budget_tokens": budget}}
-        if effort and (version(self.base_model, "claude") or 5) <= 4.5:
-            raise UsageError(
-                f"{model.name} takes a number of thinking tokens, not a reasoning effort. "
-                f"Use {model.flag('provider-option')} thinking_budget=N, with N from 1024."
-            )
-        return fields | {"thinking": {"type": "adaptive"}} if effort else {}
-
     def settings(self) -> Json:
         model = self.model
-        return self._thinking() | given(
+        if self.sampling_fields and self.version.removeprefix("vertex-") >= CURRENT_VERSION:
+            raise UsageError(
+                f"Anthropic's API version {self.version} refuses {self.sampling_fields[0]}. "
+                f"Remove that setting from {model.name}, or the api_version option."
+            )
+        return claude_thinking(model, self.base_model, self.options.thinking_budget) | given(
             model=model.model_id,
             max_tokens=model.max_output_tokens,
             system=model.system or None,
@@ -179,3 +171,33 @@ class Anthropic(JsonProvider):
         ):
             return replace(result, finish=f"{finish}: {category}")
         return result
+
+
+class Anthropic(Messages):
+    description = "Anthropic's Claude models"
+    default_base_url = "https://api.anthropic.com"
+    base_url_env = "ANTHROPIC_BASE_URL"
+    key_envs = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
+    price_list = "anthropic"
+    request_id_header = "request-id"
+    quota_rules = QuotaRules(counts_cached_input=False)
+    quota_headers = quota_headers(
+        "anthropic-ratelimit-{kind}-{field}",
+        {"requests": "requests", "input-tokens": "input_tokens", "output-tokens": "output_tokens"},
+    )
+    shutdowns: ClassVar[Mapping[str, str]] = {
+        "2026-11-30": "claude-sonnet-4-5",
+        "2027-01-22": "claude-opus-4-5",
+    }
+    options_type: ClassVar[type[Options]] = AnthropicOptions
+    options: AnthropicOptions
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.batches = AnthropicBatches(self, self.options)
+
+    def key_header(self, access: Access) -> str | None:
+        is_token = access.credential or access.key_env == "ANTHROPIC_AUTH_TOKEN"
+        return (
+            "x-api-key" if (self.options.auth or ("bearer" if is_token else "api-key")) == "api-key" else None
+        )

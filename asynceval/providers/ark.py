@@ -1,9 +1,7 @@
 """Volcengine Ark, which serves the Seed models."""
 
-from dataclasses import replace
-
 from asynceval.core.framing import Sampling
-from asynceval.providers.base import Billing, Limits
+from asynceval.providers.base import Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import CapField, Compatible
 from asynceval.providers.error_rules import (
@@ -50,9 +48,8 @@ class Ark(Compatible):
         fits = self.model.max_output_tokens <= _LONGEST_OUTPUT
         return self.options.output_cap_field or ("max_completion_tokens" if fits else "max_tokens")
 
-    def own_billing(self) -> Billing:
-        is_covered = self.cap_field == "max_completion_tokens" or self.model.reasoning_effort == "none"
-        return replace(super().own_billing(), uncapped_output=0 if is_covered else _LONGEST_OUTPUT)
+    def reasoning_beyond_cap(self) -> int:
+        return 0 if self.cap_field == "max_completion_tokens" else _LONGEST_OUTPUT
 
     def reasoning(self, effort: str) -> Json:
         if effort == "none":

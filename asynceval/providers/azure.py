@@ -6,23 +6,41 @@ from dataclasses import replace
 from typing import ClassVar, Literal
 from urllib.parse import quote, urlencode
 
-from asynceval.core.settings import Endpoint
+from asynceval.core.settings import Endpoint, Judge, Model
 from asynceval.providers.access import variable
-from asynceval.providers.base import Access, Limits
+from asynceval.providers.base import Access, Credential, Limits
+from asynceval.providers.bodies import given
+from asynceval.providers.credentials import Entra
 from asynceval.providers.error_rules import BLOCKED_AFTER_WORK, Rule
 from asynceval.providers.names import version
 from asynceval.providers.openai import Gpt, GptOptions
-from asynceval.providers.options import Options
+from asynceval.providers.openai_batches import OpenAIBatches
+from asynceval.providers.options import BatchOptions, Options
 
 _TOKEN_ENV = "AZURE_OPENAI_AD_TOKEN"
 
 
-class AzureOptions(GptOptions):
-    neutral: ClassVar[tuple[str, ...]] = ("api_version", "auth")
+def _is_dated(access: Access) -> bool:
+    return "api-version=" in access.query
+
+
+class AzureOptions(GptOptions, BatchOptions):
+    neutral: ClassVar[tuple[str, ...]] = ("api_version", "auth", "batch_deployment", "batch_url")
 
     api: Literal["responses", "chat"] = "chat"
     api_version: str | None = None
-    auth: Literal["api-key", "bearer"] | None = None
+    auth: Literal["api-key", "bearer", "entra"] | None = None
+    batch_deployment: str | None = None
+    batch_url: str | None = None
+
+
+class AzureBatches(OpenAIBatches):
+    most_requests = 100_000
+
+    def __init__(self, provider: "Azure") -> None:
+        super().__init__(provider, provider.options)
+        self.endpoint = provider.options.batch_url or self.endpoint
+        self.fields = given(model=provider.options.batch_deployment)
 
 
 class Azure(Gpt):
@@ -46,7 +64,18 @@ class Azure(Gpt):
     options_type: ClassVar[type[Options]] = AzureOptions
     options: AzureOptions
 
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        # A judge is also asked outside batches, which a deployment for batches would refuse.
+        if self.options.batch_deployment or not isinstance(model, Judge):
+            self.batches = AzureBatches(self)
+
+    def own_credential(self, environ: Mapping[str, str]) -> Credential | None:
+        return Entra(self.model, environ) if self.options.auth == "entra" else None
+
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
+        if self.options.auth == "entra":  # A key that is left in the environment must not take its place.
+            environ = {name: value for name, value in environ.items() if name not in self.key_envs}
         access = super().access(endpoint, environ)
         # The portal shows a deployment's whole address, with its path and version.
         access = replace(access, base_url=re.sub(r"(?<!/)/openai/.*", "", access.base_url))
@@ -62,14 +91,17 @@ class Azure(Gpt):
         is_later = (version(self.base_model, "gpt") or 0) >= 5
         return Limits(likely_images=50) if is_later else Limits(images=50)
 
+    def url(self, access: Access, path: str) -> str:
+        return super().url(access, ("/openai" if _is_dated(access) else "/openai/v1") + path)
+
     def path(self, access: Access) -> str:
         route = super().path(access)
-        if "api-version=" not in access.query:
-            return f"/openai/v1{route}"
-        if self.options.api == "responses":
-            return f"/openai{route}"
-        return f"/openai/deployments/{quote(self.model.model_id, safe='')}{route}"
+        if _is_dated(access) and self.options.api == "chat":
+            return f"/deployments/{quote(self.model.model_id, safe='')}{route}"
+        return route
 
-    def own_headers(self, access: Access) -> dict[str, str]:
-        auth = self.options.auth or ("bearer" if access.key_env == _TOKEN_ENV else "api-key")
-        return {"api-key": access.key} if access.key and auth == "api-key" else super().own_headers(access)
+    def key_header(self, access: Access) -> str | None:
+        is_token = access.credential or access.key_env == _TOKEN_ENV
+        return (
+            "api-key" if (self.options.auth or ("bearer" if is_token else "api-key")) == "api-key" else None
+        )

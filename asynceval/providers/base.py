@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 from asynceval.core.framing import Sampling
@@ -17,6 +17,42 @@ WHOLE_BATCH = "*"
 """In a batch's results, the key of the Failure that says why the missing ids were not served."""
 
 
+@dataclass(frozen=True, slots=True, repr=False)
+class Token:
+    value: str
+    expires: float | None = None
+    """Unix time, where the source says."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """Others that go with it."""
+    key_id: str | None = None
+    session: str | None = None
+    """With `key_id`, the rest of a set of AWS keys."""
+
+
+class Credential(ABC):
+    """A source of tokens that expire. Its methods block, so the pool calls them in a thread."""
+
+    def __init__(self, identity: str, *, source: str, fix: str) -> None:
+        self.identity = identity
+        """Outlives each token, so that daily counts and uploads do too. It is never shown."""
+        self.source = source
+        self.fix = fix
+        self.header: str | None = None
+        """The header that takes the bare token, in place of `Authorization: Bearer`."""
+
+    @abstractmethod
+    def fetch(self) -> Token:
+        """A new one. Raises whatever its library does."""
+
+    def sign(self, request: "HttpRequest", token: Token) -> "HttpRequest":
+        proof = {self.header: token.value} if self.header else {"authorization": f"Bearer {token.value}"}
+        return replace(request, headers={**token.headers, **proof, **request.headers})
+
+    def was_refused(self, response: "HttpResponse") -> bool:
+        """Whether a newer token might be accepted."""
+        return response.status == 401
+
+
 @dataclass(frozen=True, slots=True)
 class Access:
     base_url: str
@@ -27,6 +63,12 @@ class Access:
     """Follows the path of every request."""
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     """Headers that the environment asks for."""
+    credential: Credential | None = field(default=None, repr=False)
+    """In place of a key."""
+
+    @property
+    def identity(self) -> str | None:
+        return self.credential.identity if self.credential else self.key
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -35,6 +77,10 @@ class HttpRequest:
     url: str
     headers: Mapping[str, str]
     body: Body = ()
+    credential: Credential | None = None
+    """Signs the request each time it is sent."""
+    is_url_exact: bool = False
+    """The URL must be sent with its escapes as they are, since a signature covers them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,6 +179,9 @@ class Billing:
     surcharge: float = 1.0
     """What this address or deployment costs as a multiple of the list price."""
 
+    def with_long_cache(self) -> "Billing":
+        return replace(self, long_cache=True, cache_write_share=2.0)
+
 
 @dataclass(frozen=True, slots=True)
 class RemoteFile:
@@ -190,6 +239,11 @@ class Provider(ABC):
     def __init__(self, model: Model) -> None:
         self.model = model
 
+    @classmethod
+    def for_model(cls, model: Model) -> "Provider":
+        """A host that speaks several protocols picks one here."""
+        return cls(model)
+
     @property
     def request_options(self) -> dict[str, Any]:
         """The provider options that can change a reply, and so belong in its key."""
@@ -201,6 +255,10 @@ class Provider(ABC):
 
     def notices(self) -> list[str]:
         """What a user should know of this model before paying for it, such as its shutdown date."""
+        return []
+
+    def request_notices(self, shape: Shape) -> list[str]:
+        """Likewise of its largest request, such as that it will not fit the context window."""
         return []
 
     @abstractmethod

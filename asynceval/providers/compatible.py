@@ -1,12 +1,13 @@
 """The Chat Completions protocol, as any server speaks it. The hosts' presets subclass this."""
 
+import re
 from dataclasses import replace
 from typing import ClassVar, Literal
 
 from asynceval.core.framing import Sampling
 from asynceval.core.reply import Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
-from asynceval.providers.base import Access
+from asynceval.providers.base import Access, Billing
 from asynceval.providers.bodies import Inline, Json, given
 from asynceval.providers.endings import no_reply
 from asynceval.providers.json_provider import JsonProvider, no_video
@@ -18,6 +19,8 @@ JPEG_URL = b"data:image/jpeg;base64,"
 MP4_URL = b"data:video/mp4;base64,"
 CapField = Literal["max_tokens", "max_completion_tokens"]
 FpsField = Literal["none", "inside", "beside", "media_io_kwargs"]
+UNKNOWN_REASONING = 32_768
+"""Tokens reserved for reasoning at a host whose output cap is not known to cover it."""
 
 
 class ChatOptions(Options):
@@ -78,9 +81,18 @@ class Compatible(JsonProvider):
     video_fps_field: ClassVar[FpsField] = "none"
     default_sampling: ClassVar[Sampling | None] = None
     """Only for hosts that keep to the rate that they are sent. A self-hosted server may not."""
+    uncapped_reasoning: ClassVar[int] = 0
 
     def path(self, access: Access) -> str:
         return "/chat/completions"
+
+    def reasoning_beyond_cap(self) -> int:
+        """The tokens that the model may think for, and be billed, on top of the output cap."""
+        return self.uncapped_reasoning
+
+    def own_billing(self) -> Billing:
+        is_off = self.model.reasoning_effort == "none" or re.search("instruct|non-reasoning", self.base_model)
+        return replace(super().own_billing(), uncapped_output=0 if is_off else self.reasoning_beyond_cap())
 
     def token_family(self) -> Family:
         return family_of(self.base_model, self.options.detail)

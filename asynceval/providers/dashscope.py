@@ -1,11 +1,9 @@
 """Alibaba's DashScope (Model Studio), which serves the Qwen models."""
 
-from dataclasses import replace
-
 from asynceval.core.framing import Sampling
-from asynceval.providers.base import Billing, Limits
+from asynceval.providers.base import Limits
 from asynceval.providers.bodies import Json
-from asynceval.providers.compatible import Compatible
+from asynceval.providers.compatible import UNKNOWN_REASONING, Compatible
 from asynceval.providers.error_rules import (
     BLOCKED,
     BLOCKED_AFTER_WORK,
@@ -19,8 +17,6 @@ from asynceval.providers.names import version
 from asynceval.providers.parsing import tokens
 
 _DATA_URI_BYTES = 10 * 1024 * 1024 - 32
-_LONGEST_REASONING = 32_768
-"""What is reserved where no cap is sure to hold: the most output that Qwen3-VL gives."""
 _FILTERED = "data_?inspection_?failed"
 
 
@@ -51,14 +47,12 @@ class DashScope(Compatible):
         Rule(TOO_LARGE, (400,), message="exceeded limit on max"),
     )
 
-    def own_billing(self) -> Billing:
+    def reasoning_beyond_cap(self) -> int:
         """Before Qwen 4, `max_tokens` leaves reasoning out, and not all models surely take the other."""
-        model, name = self.model, self.base_model
-        is_off = model.reasoning_effort == "none" or model.extra_body.get("enable_thinking") is False
-        if is_off or "instruct" in name or (version(name, "qwen") or 0) >= 4:
-            return super().own_billing()
-        uncapped = tokens(model.extra_body.get("thinking_budget")) or _LONGEST_REASONING
-        return replace(super().own_billing(), uncapped_output=uncapped)
+        extra = self.model.extra_body
+        if extra.get("enable_thinking") is False or (version(self.base_model, "qwen") or 0) >= 4:
+            return 0
+        return tokens(extra.get("thinking_budget")) or UNKNOWN_REASONING
 
     def reasoning(self, effort: str) -> Json:
         return {"enable_thinking": False} if effort == "none" else super().reasoning(effort)

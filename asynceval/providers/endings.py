@@ -21,7 +21,7 @@ _BLOCKED = (
 )  # fmt: skip
 _FAULTS = {
     "network_error", "insufficient_system_resource", "malformed_response", "malformed_model_output",
-    "malformed_function_call",
+    "malformed_function_call", "malformed_tool_use",
 }  # fmt: skip
 _STATUSES: dict[str, ReplyStatus] = {
     **dict.fromkeys(_TRUNCATED, "truncated"),

@@ -102,13 +102,16 @@ def error_in(data: object, status: int | None = None, headers: Mapping[str, str]
     error = table(data[0] if isinstance(data, list) and data else data)
     while isinstance(error.get("error"), dict):
         error = error["error"]
-    message = error.get("message") or error.get("error") or error.get("detail") or string(data) or ""
+    message = next(
+        filter(None, map(error.get, ("message", "Message", "error", "detail"))), string(data) or ""
+    )
     if upstream := string(table(error.get("metadata")).get("raw")):
         message = f"{message}: {upstream}"
     message = str(message)[:_READ_CHARACTERS]
-    names = (code for code in _codes(error) if isinstance(code, str) and 0 < len(code) < 200)
-    codes = tuple(dict.fromkeys(name for name in names if not re.fullmatch(r"\d{1,3}", name)))
     headers = headers or {}
+    aws_name = headers.get("x-amzn-errortype", "").partition(":")[0]
+    names = (code for code in (aws_name, *_codes(error)) if isinstance(code, str) and 0 < len(code) < 200)
+    codes = tuple(dict.fromkeys(name for name in names if not re.fullmatch(r"\d{1,3}", name)))
     delay = _header_delay(headers, status)
     return ApiError(
         status or _implied_status(error, codes),

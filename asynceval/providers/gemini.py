@@ -30,14 +30,17 @@ _HARMS = ("HARASSMENT", "HATE_SPEECH", "SEXUALLY_EXPLICIT", "DANGEROUS_CONTENT")
 _NO_FIXED_RATE = Remedy(Action.STOP, Cause.REQUEST, "Set {provider-option} media_processing=omit.")
 
 
-class GeminiOptions(BatchOptions):
-    neutral: ClassVar[tuple[str, ...]] = ("api_version", "upload", "inline_mb")
-
-    api_version: Literal["v1beta", "v1", "v1alpha"] = "v1beta"
+class GenerateContentOptions(Options):
     media_resolution: Literal["low", "medium", "high"] | None = None
     media_processing: Literal["static", "agentic", "auto", "omit"] | None = None
     thinking_budget: Annotated[int, Field(ge=-1)] | None = None
     safety: Literal["off", "block_none", "block_only_high", "block_medium_and_above"] | None = None
+
+
+class GeminiOptions(GenerateContentOptions, BatchOptions):
+    neutral: ClassVar[tuple[str, ...]] = ("api_version", "upload", "inline_mb")
+
+    api_version: Literal["v1beta", "v1", "v1alpha"] = "v1beta"
     upload: Upload = "auto"
     inline_mb: Positive = 15
 
@@ -57,65 +60,28 @@ def _usage(usage: Json) -> Usage | None:
     )
 
 
-class Gemini(JsonProvider):
-    description = "Google's Gemini API, with native video"
+class GenerateContent(JsonProvider):
+    """The protocol, at any host."""
+
     takes_video = True
     prefers_video = True
-    default_base_url = "https://generativelanguage.googleapis.com"
-    base_url_env = "GOOGLE_GEMINI_BASE_URL"
-    base_url_suffixes = ("/v1beta", "/v1")
-    key_envs = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
-    price_list = "google"
-    quota_rules = QuotaRules(day_zone="America/Los_Angeles")
-    hard_limits = Limits(
-        images=3600, request_bytes=100 * MB, videos=10, video_bytes=as_base64(2000 * MB), video_fps=(0, 24)
-    )
-    error_rules = (
-        Rule(
-            Remedy(Action.RETRY, Cause.FILE_NOT_READY), (400,), message=r"not in an? ACTIVE state|not ACTIVE"
-        ),
-        Rule(FILE_GONE, (403, 404), message=r"the File\b|\bfiles/\w"),
-        Rule(BAD_KEY, (400,), message="API key (not valid|expired)|location is not supported"),
-        Rule(_NO_FIXED_RATE, (400,), message="media.?processing"),
-    )
-    shutdowns: ClassVar[Mapping[str, str]] = {
-        "2026-05-25": "gemini-3.1-flash-lite-preview",
-        "2026-12-15": "gemini-4-argon",
-        "2027-05-07": "gemini-3.1-flash-lite",
-    }
-    reroutes: ClassVar[Mapping[str, str]] = {
-        "gemini-2.5-pro": "gemini-3.8-flash",
-        "gemini-2.5-flash": "gemini-3.5-flash-lite",
-    }
-    options_type: ClassVar[type[Options]] = GeminiOptions
-    options: GeminiOptions
-    files: GeminiFiles
-
-    def __init__(self, model: Model) -> None:
-        super().__init__(model)
-        options = self.options
-        inline_mb = min(options.inline_mb, model.max_request_mb or options.inline_mb)
-        self.files = GeminiFiles(self, options.api_version, options.upload, inline_mb * MB)
-        self.batches = GeminiBatches(self, options, options.api_version, self._resource)
-        # By the name, not by the model that serves it: what a run sends must not change under one key.
-        takes_processing = (version(self.named_model, "gemini") or 3) >= 3
-        self._processing = options.media_processing or ("static" if takes_processing else "omit")
-        # Otherwise the model may browse the video, and choose its own frames.
-        self._fixed_rate = self._processing in (("static",) if takes_processing else ("static", "omit"))
-
-    def sampling(self, fps: float | None) -> Sampling | None:
-        return Sampling(fps or 1) if self._fixed_rate else None
+    hard_limits = Limits(images=3600, videos=10, video_fps=(0, 24))
+    error_rules: ClassVar[tuple[Rule, ...]] = (Rule(_NO_FIXED_RATE, (400,), message="media.?processing"),)
+    options: GenerateContentOptions
 
     @property
-    def _resource(self) -> str:
-        name = self.model.model_id
-        return path_of(name if name.startswith(("models/", "tunedModels/")) else f"models/{name}")
+    def _takes_processing(self) -> bool:
+        # By the name, not by the model that serves it: what a run sends must not change under one key.
+        return (version(self.named_model, "gemini") or 3) >= 3
 
-    def path(self, access: Access) -> str:
-        return f"/{self.options.api_version}/{self._resource}:generateContent"
+    @property
+    def _processing(self) -> str:
+        return self.options.media_processing or ("static" if self._takes_processing else "omit")
 
-    def own_headers(self, access: Access) -> dict[str, str]:
-        return {"x-goog-api-key": access.key} if access.key else {}
+    def sampling(self, fps: float | None) -> Sampling | None:
+        # Otherwise the model may browse the video, and choose its own frames.
+        is_fixed = self._processing == "static" or (self._processing == "omit" and not self._takes_processing)
+        return Sampling(fps or 1) if is_fixed else None
 
     def own_cache_minimum(self) -> int | None:
         return maker_cache_minimum(f"gemini {self.base_model}")
@@ -166,15 +132,6 @@ class Gemini(JsonProvider):
     def prompt(self, request: Request) -> Json:
         return {"contents": [{"role": "user", "parts": [self._part(part) for part in request.parts]}]}
 
-    def check(self, request: Request) -> str | None:
-        if self.files.wanted_for(request):
-            # An uploaded clip does not count towards the size of the request.
-            parts = [
-                replace(part, uri="files/0") if isinstance(part, Video) else part for part in request.parts
-            ]
-            request = replace(request, parts=parts)
-        return super().check(request)
-
     def reply(self, data: Json, request_id: str | None) -> Reply | Failure:
         usage = _usage(counts := table(data.get("usageMetadata")))
         if data.get("error"):
@@ -200,3 +157,63 @@ class Gemini(JsonProvider):
             request_id=string(data.get("responseId")),
         )
         return self.ended(reply) if parts or finish else no_reply(reply, self.model)
+
+
+class Gemini(GenerateContent):
+    description = "Google's Gemini API, with native video"
+    default_base_url = "https://generativelanguage.googleapis.com"
+    base_url_env = "GOOGLE_GEMINI_BASE_URL"
+    base_url_suffixes = ("/v1beta", "/v1")
+    key_envs = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+    price_list = "google"
+    quota_rules = QuotaRules(day_zone="America/Los_Angeles")
+    hard_limits = replace(
+        GenerateContent.hard_limits, request_bytes=100 * MB, video_bytes=as_base64(2000 * MB)
+    )
+    error_rules = (
+        Rule(
+            Remedy(Action.RETRY, Cause.FILE_NOT_READY), (400,), message=r"not in an? ACTIVE state|not ACTIVE"
+        ),
+        Rule(FILE_GONE, (403, 404), message=r"the File\b|\bfiles/\w"),
+        Rule(BAD_KEY, (400,), message="API key (not valid|expired)|location is not supported"),
+        *GenerateContent.error_rules,
+    )
+    shutdowns: ClassVar[Mapping[str, str]] = {
+        "2026-05-25": "gemini-3.1-flash-lite-preview",
+        "2026-12-15": "gemini-4-argon",
+        "2027-05-07": "gemini-3.1-flash-lite",
+    }
+    reroutes: ClassVar[Mapping[str, str]] = {
+        "gemini-2.5-pro": "gemini-3.8-flash",
+        "gemini-2.5-flash": "gemini-3.5-flash-lite",
+    }
+    options_type: ClassVar[type[Options]] = GeminiOptions
+    options: GeminiOptions
+    files: GeminiFiles
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        options = self.options
+        inline_mb = min(options.inline_mb, model.max_request_mb or options.inline_mb)
+        self.files = GeminiFiles(self, options.api_version, options.upload, inline_mb * MB)
+        self.batches = GeminiBatches(self, options, options.api_version, self._resource)
+
+    @property
+    def _resource(self) -> str:
+        name = self.model.model_id
+        return path_of(name if name.startswith(("models/", "tunedModels/")) else f"models/{name}")
+
+    def path(self, access: Access) -> str:
+        return f"/{self.options.api_version}/{self._resource}:generateContent"
+
+    def key_header(self, access: Access) -> str | None:
+        return None if access.credential else "x-goog-api-key"
+
+    def check(self, request: Request) -> str | None:
+        if self.files.wanted_for(request):
+            # An uploaded clip does not count towards the size of the request.
+            parts = [
+                replace(part, uri="files/0") if isinstance(part, Video) else part for part in request.parts
+            ]
+            request = replace(request, parts=parts)
+        return super().check(request)

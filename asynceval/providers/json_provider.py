@@ -1,5 +1,6 @@
 """The base to subclass for an API that takes and returns JSON."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,11 +12,12 @@ from asynceval.core.errors import UsageError
 from asynceval.core.reply import Cause, Failure, Reply, Service, Usage
 from asynceval.core.request import Request, Shape, Text
 from asynceval.core.settings import Endpoint, Model
-from asynceval.providers.access import find_base_url, find_key
+from asynceval.providers.access import find_base_url, find_key, has_key_header, no_key
 from asynceval.providers.base import (
     Access,
     Billing,
     Body,
+    Credential,
     HttpRequest,
     HttpResponse,
     Limits,
@@ -24,6 +26,8 @@ from asynceval.providers.base import (
     TokenEstimate,
 )
 from asynceval.providers.bodies import Json, body_size, given, json_body, merged
+from asynceval.providers.context import input_room, listed_window, overflow_notice
+from asynceval.providers.credentials import Command
 from asynceval.providers.endings import ended, fault
 from asynceval.providers.error_bodies import ApiError, error_in, page_text, read_error
 from asynceval.providers.error_rules import Rule, classify, malformed
@@ -124,7 +128,26 @@ class JsonProvider(Provider):
 
     def own_headers(self, access: Access) -> dict[str, str]:
         """By lower-case name."""
-        return {"authorization": f"Bearer {access.key}"} if access.key else {}
+        if not access.key:
+            return {}
+        name = self.key_header(access)
+        return {name: access.key} if name else {"authorization": f"Bearer {access.key}"}
+
+    def key_header(self, access: Access) -> str | None:
+        """The header that takes the bare key or token, in place of `Authorization: Bearer`."""
+        return None
+
+    def default_address(self, environ: Mapping[str, str]) -> str:
+        if self.default_base_url is None:
+            raise UsageError(
+                f"{self.model.name} needs the server's address. Give {self.model.flag('base-url')}"
+                + (f", or set {self.base_url_env}." if self.base_url_env else ".")
+            )
+        return self.default_base_url
+
+    def own_credential(self, environ: Mapping[str, str]) -> Credential | None:
+        """How to sign in where no key is given."""
+        return None
 
     def own_limits(self, images: int) -> Limits:
         return self.hard_limits
@@ -150,13 +173,28 @@ class JsonProvider(Provider):
         return self.options.that_shape_requests()
 
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
-        address = find_base_url(self.model, endpoint, environ, self.base_url_env, self.default_base_url)
+        address = find_base_url(endpoint, environ, self.base_url_env) or self.default_address(environ)
         base_url, _, query = address.partition("?")
         base_url = base_url.rstrip("/")
         for suffix in self.base_url_suffixes:
             base_url = base_url.removesuffix(suffix)
-        key, key_env = find_key(self.model, endpoint, environ, self.key_envs, required=self.key_required)
-        return Access(base_url, key, key_env, query)
+        if endpoint.token_command:
+            command = Command(self.model, endpoint.token_command)
+            command.header = self.key_header(access := Access(base_url, query=query, credential=command))
+            return access
+        key, key_env = find_key(self.model, endpoint, environ, self.key_envs)
+        if key or has_key_header(self.model):
+            return Access(base_url, key, key_env, query)
+        if (credential := self.own_credential(environ)) is None and self.key_required:
+            raise no_key(self.model, self.key_envs)
+        return Access(base_url, None, key_env, query, credential=credential)
+
+    @property
+    def addresses(self) -> list[str]:
+        """Those that the user gave, for facts such as a regional price; empty for the default one."""
+        return [
+            member.base_url or os.environ.get(self.base_url_env or "", "") for member in self.model.members
+        ]
 
     def url(self, access: Access, path: str) -> str:
         if not access.query:
@@ -188,7 +226,7 @@ class JsonProvider(Provider):
         target = self._targets.get(access)
         if target is None:
             target = self._targets[access] = self.url(access, self.path(access)), self.headers(access)
-        return HttpRequest("POST", *target, self.body(request))
+        return HttpRequest("POST", *target, self.body(request), access.credential)
 
     # Responses.
 
@@ -257,6 +295,17 @@ class JsonProvider(Provider):
                 f"{self.model.flag('provider-option')} uncapped_reasoning_tokens=N changes that."
             )
         return found
+
+    @cached_property
+    def context_window(self) -> int | None:
+        name = (self.billing.listed_as or self.base_model).lower()
+        return self.options.context_window or listed_window(name, self.billing.price_list)
+
+    def request_notices(self, shape: Shape) -> list[str]:
+        if (window := self.context_window) is None:
+            return []
+        room = input_room(self.base_model, window, self.model.max_output_tokens)
+        return [notice] if (notice := overflow_notice(self, shape, room, window)) else []
 
     def estimate(self, shape: Shape) -> TokenEstimate:
         return self._family.estimate(shape, self._system_bytes)

@@ -1,6 +1,5 @@
 """OpenAI, by the Responses API or by Chat Completions."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -122,8 +121,7 @@ class OpenAI(Gpt):
         self.batches = OpenAIBatches(self, self.options)
 
     def own_billing(self) -> Billing:
-        urls = (member.base_url or os.environ.get("OPENAI_BASE_URL", "") for member in self.model.members)
-        is_regional = any(re.match(r"https://\w+\.api\.openai\.com", url) for url in urls)
+        is_regional = any(re.match(r"https://\w+\.api\.openai\.com", url) for url in self.addresses)
         is_dearer = is_regional and (version(self.base_model, "gpt") or 0) >= 5.4
         return replace(super().own_billing(), surcharge=1.1 if is_dearer else 1.0)
 

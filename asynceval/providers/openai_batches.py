@@ -9,7 +9,9 @@ from asynceval.providers.base import WHOLE_BATCH, Access, Body, Send
 from asynceval.providers.batching import Batches, Results, is_before, joined, listed, not_served
 from asynceval.providers.bodies import Json, json_body
 from asynceval.providers.error_bodies import error_in
+from asynceval.providers.json_provider import JsonProvider
 from asynceval.providers.limits import MB
+from asynceval.providers.options import BatchOptions
 from asynceval.providers.parsing import number, string, table, tables, tokens
 from asynceval.providers.steps import Steps, json_object, path_of, required, unbilled
 
@@ -21,13 +23,15 @@ class OpenAIBatches(Batches):
     most_requests = 50_000
     most_bytes = 200 * MB
 
-    @property
-    def _endpoint(self) -> str:
-        return "/v1" + self.provider.path(Access(""))
+    def __init__(self, provider: JsonProvider, options: BatchOptions) -> None:
+        super().__init__(provider, options)
+        self.endpoint = "/v1" + provider.path(Access(""))
+        self.fields: Json = {}
+        """What differs in a request that is sent in a batch."""
 
     def entry(self, custom_id: str, request: Request) -> Body:
-        body = self.provider.payload(request)
-        return json_body({"custom_id": custom_id, "method": "POST", "url": self._endpoint, "body": body})
+        body = self.provider.payload(request) | self.fields
+        return json_body({"custom_id": custom_id, "method": "POST", "url": self.endpoint, "body": body})
 
     async def _upload(self, steps: Steps, entries: Sequence[Body]) -> str:
         boundary = uuid.uuid4().hex
@@ -46,7 +50,7 @@ class OpenAIBatches(Batches):
             file_id = await self._upload(steps, entries)
         batch = {
             "input_file_id": file_id,
-            "endpoint": self._endpoint,
+            "endpoint": self.endpoint,
             "completion_window": "24h",
             "metadata": {_TAG: tag},
         }

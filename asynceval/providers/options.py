@@ -36,6 +36,7 @@ class Options(Settings):
     max_image_side: Count | None = None
     max_videos: Count | None = None
     max_video_mb: Positive | None = None
+    context_window: Count | None = None
     cache_minimum: Count | None = None
     quota_headers: bool = True
     quota_counts_output_cap: bool | None = None
@@ -77,7 +78,7 @@ def with_flags(advice: str, model: Model) -> str:
 
 def _top_fields(extra_body: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in extra_body.items():
-        if name in ("generationConfig", "generation_config") and isinstance(value, dict):
+        if name in ("generationConfig", "generation_config", "inferenceConfig") and isinstance(value, dict):
             yield from value.items()
         else:
             yield name, value

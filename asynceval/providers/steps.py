@@ -34,9 +34,8 @@ class Steps:
     rules: Sequence[Rule] = ()
 
     async def _exchange(self, method: str, url: str, body: Body, headers: Mapping[str, str]) -> HttpResponse:
-        return await self.send(
-            HttpRequest(method, url, {**self.provider.headers(self.access), **headers}, body)
-        )
+        headers = {**self.provider.headers(self.access), **headers}
+        return await self.send(HttpRequest(method, url, headers, body, self.access.credential))
 
     def _checked(self, response: HttpResponse) -> HttpResponse:
         if 200 <= response.status < 300:

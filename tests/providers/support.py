@@ -8,9 +8,12 @@ from pathlib import Path
 import aiohttp
 from aiohttp import web
 from aiohttp.test_utils import TestServer
+from yarl import URL
 
 from asynceval.core.request import Image, Video
 from asynceval.core.settings import Model
+from asynceval.pool.redaction import Redactor
+from asynceval.pool.signing import Signer
 from asynceval.providers import load_provider
 from asynceval.providers.base import HttpResponse
 
@@ -107,15 +110,21 @@ class Recorder:
 
     async def _handle(self, request):
         headers = {name.lower(): value for name, value in request.headers.items()}
-        self.seen.append(Seen(request.method, request.path_qs, headers, await request.read()))
+        self.seen.append(Seen(request.method, request.raw_path, headers, await request.read()))
         answer = self.answer(self.seen[-1])
         return answer if isinstance(answer, web.Response) else web.json_response(answer)
 
 
-async def send(request):
-    body = flat(request.body) or None
-    async with aiohttp.request(request.method, request.url, headers=request.headers, data=body) as response:
+async def exchange(request):
+    url, body = URL(request.url, encoded=request.is_url_exact), flat(request.body) or None
+    async with aiohttp.request(request.method, url, headers=request.headers, data=body) as response:
         return HttpResponse(response.status, response.headers, await response.read())
+
+
+async def send(request):
+    if request.credential:
+        return await Signer(Redactor()).send(request, request.credential, exchange)
+    return await exchange(request)
 
 
 async def ask(provider, request, **environ):

@@ -5,8 +5,10 @@ from aiohttp import web
 
 from asynceval.core.reply import Action, Cause
 from asynceval.core.request import Request, Text
+from asynceval.core.settings import Judge
+from asynceval.providers import load_provider
 from asynceval.providers.base import WHOLE_BATCH, HttpResponse, ProviderError
-from tests.providers.support import access, provider, send
+from tests.providers.support import access, flat, provider, send
 from tests.providers.test_replies import CLAUDE, GEMINI, RESPONSES, WHOLE
 
 SINCE = 1_800_000_000
@@ -236,4 +238,10 @@ def test_batch_sizes():
     assert 199 * 10**6 <= provider(RESPONSES).batches.max_bytes < 200 * 10**6
     small = provider(CLAUDE, {"batch_max_requests": 7, "batch_max_mb": 0.5}).batches
     assert (small.max_requests, small.max_bytes) == (7, 500_000)
-    assert provider("azure/m").batches is None
+    assert provider("azure/m").batches.max_requests == 100_000
+
+
+def test_an_azure_judge_goes_in_batches_only_to_a_deployment_named_for_them():
+    assert load_provider(Judge(name="azure/m")).batches is None
+    batches = load_provider(Judge(name="azure/m", provider_options={"batch_deployment": "b"})).batches
+    assert json.loads(flat(batches.entry("a", Request([Text("Q")]))))["body"]["model"] == "b"

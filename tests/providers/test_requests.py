@@ -5,12 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asynceval.core.errors import UsageError
-from asynceval.core.plugins import registered
 from asynceval.core.request import Request, Text
 from asynceval.providers.bodies import Inline, body_size, json_body, split_body
+from tests.providers.manual import BUILT_IN as EVERY
 from tests.providers.support import MP4, Held, access, b64, flat, image, provider, sent, video
 
-EVERY = [name for name, point in registered("provider").items() if point.module.startswith("asynceval.")]
 QUESTION = Request([Text("Q")])
 SHARED = Request([image(), image(), Text("Q")], cache_key="v1")
 

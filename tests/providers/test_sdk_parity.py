@@ -187,11 +187,20 @@ def form_fields(seen):
     }
 
 
-async def test_openai_batch(server):
+@pytest.mark.parametrize("host", ["openai", "azure", "azure, dated"])
+async def test_openai_batch(server, host):
     server.answer = lambda seen: {"id": "x1"}
-    ours = provider("openai/gpt-5", base_url=server.url + "/v1")
+    if host == "azure, dated":
+        ours = provider("azure/d", {"api": "responses", "api_version": "V"}, base_url=server.url)
+        client = openai.AsyncAzureOpenAI(azure_endpoint=server.url, api_version="V", api_key=KEY)
+    else:
+        url = server.url + "/openai/v1"
+        ours = provider(
+            f"{host}/m", {"api": "responses"} | ({"auth": "bearer"} if host == "azure" else {}), base_url=url
+        )
+        client = openai.AsyncOpenAI(base_url=url, api_key=KEY)
     entries = [ours.batches.entry(name, SHARED) for name in "ab"]
-    async with openai.AsyncOpenAI(base_url=server.url + "/v1", api_key=KEY) as sdk:
+    async with client as sdk:
         lines = b"".join(flat(entry) + b"\n" for entry in entries)
         await sdk.files.create(file=("asynceval.jsonl", lines), purpose="batch")
         await sdk.batches.create(

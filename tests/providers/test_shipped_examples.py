@@ -9,10 +9,11 @@ from asynceval.core.settings import Config, Model
 from asynceval.providers import load_provider
 from asynceval.providers.pricing import find_tariff
 from tests.conftest import ROOT
+from tests.providers.manual import PAGE, current
 from tests.providers.support import JPEG, KEY, ask, b64, image, provider
 from tests.providers.test_requests import EVERY
 
-MANUAL = (ROOT / "docs" / "providers.md").read_text(encoding="utf-8")
+MANUAL = PAGE.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", EVERY)
@@ -29,6 +30,10 @@ def test_the_five_providers_all_have_a_price_for_their_budget():
     config = Config(**tomllib.loads((ROOT / "configs" / "five-providers.toml").read_text(encoding="utf-8")))
     assert len({model.provider for model in config.models}) == 5
     assert all(find_tariff(model) for model in (*config.models, config.judge))
+
+
+def test_the_manuals_table_of_providers_is_current():
+    assert current() == MANUAL, "run: python -m tests.providers.manual"
 
 
 @pytest.mark.parametrize("name", EVERY)
