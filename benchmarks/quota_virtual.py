@@ -51,14 +51,14 @@ def run_virtually(coroutine):
 
 
 @asynccontextmanager
-async def virtual_pools(host, cache_dir=None, notify=print, environ=None):
+async def virtual_pools(host, cache_dir=None, notify=print, environ=None, owner=""):
     """Pools whose every exchange is `await host(http_request)`: an HttpResponse or a transport Failure."""
 
-    async def exchange(_, request, seconds, **options):
+    async def exchange(_, request, limit, **options):
         return await host(request)
 
     with tempfile.TemporaryDirectory() as scratch, mock.patch.object(Transport, "exchange", exchange):
-        async with Pools(cache_dir or Path(scratch), notify, environ or {}) as pools:
+        async with Pools(cache_dir or Path(scratch), notify, environ or {}, owner) as pools:
             yield pools
 
 
@@ -84,6 +84,9 @@ class Unrecorded:
         pass
 
     def begin(self):
+        pass
+
+    def begin_probe(self, request):
         pass
 
     def end(self, result, seconds):

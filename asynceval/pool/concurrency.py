@@ -15,15 +15,20 @@ class Concurrency:
         self.limit = given or (START_WITH_QUOTA if paced else START)
         self.held_back = False
         """Set when a request waits for nothing but a free slot."""
-        self._fixed = given is not None
+        self.most = given or MOST
+        self.given = given
         self._target = self.limit
         self._round_began = 0.0
         self._ended = self._timeouts = self._rest = 0
         self._seconds = 0.0
         self._latency_before_doubling: float | None = None
 
+    def cap(self, most: int) -> None:
+        self.most = min(self.most, most)
+        self.limit, self._target = min(self.limit, most), min(self._target, most)
+
     def ended(self, sent_at: float, now: float, *, timed_out: bool = False) -> None:
-        if self._fixed:
+        if self.given:
             return
         if self.limit < self._target:
             self.limit += 1
@@ -44,6 +49,6 @@ class Concurrency:
             self._rest = ROUNDS_AT_REST
         elif self._rest:
             self._rest -= 1
-        elif self.held_back and self._target < MOST:
-            self._target = min(MOST, self._target * 2)
+        elif self.held_back and self._target < self.most:
+            self._target = min(self.most, self._target * 2)
             self._latency_before_doubling = latency

@@ -4,11 +4,13 @@ import asyncio
 import heapq
 import itertools
 import math
+import random
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from asynceval.core.errors import Halted, RunStopped
+from asynceval.core.request import Request
 from asynceval.pool.member import Member, Slot
 from asynceval.pool.quota import Cost
 
@@ -69,6 +71,10 @@ class Dispatcher:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
+    @property
+    def queued(self) -> int:
+        return sum(not granted.done() for queue in self._queues.values() for _, _, granted in queue)
+
     def halt(self) -> None:
         self._end(Halted, "The run is winding down.")
 
@@ -111,7 +117,7 @@ class Dispatcher:
 
     def sent(self, slot: Slot) -> None:
         slot.member.sending_bytes -= slot.unsent_bytes
-        slot.unsent_bytes = 0
+        slot.unsent_bytes, slot.sent_at = 0, self._loop.time()
         self._alarms[slot.member].ring()
 
     def release(self, slot: Slot) -> None:
@@ -136,6 +142,29 @@ class Dispatcher:
             self._notify(f"Set aside, and its work goes to the other endpoints. {member.retired}")
         if len(self._members) > 1 and member.opens_at() > self._loop.time():
             self._dismiss(self._queues[member])
+
+    def other_member(self, failed_at: Member) -> Member | None:
+        """A broken member fails fast and so is always free: left to itself it would take every retry."""
+        now = self._loop.time()
+        others = [
+            member
+            for member in self._members
+            if member is not failed_at and max(member.opens_at(), member.quota.refusals.closed_until) <= now
+        ]
+        return random.choice(others) if others else None
+
+    def member_for_files(self, request: Request, failed_at: Member | None) -> Member:
+        """An upload belongs to one key, so a video's questions go where it already is."""
+        now = self._loop.time()
+        return min(
+            self._members,
+            key=lambda member: (
+                max(now, member.opens_at()),
+                member is failed_at,
+                not member.uploads.holds(request),
+                member.pinned + member.in_flight,
+            ),
+        )
 
     def _admit_at_once(self, member: Member, demand: Demand) -> Slot | None:
         if self._first_queue(member) or member.account.turn.locked() or member.quota.rpm:

@@ -11,11 +11,12 @@ from asynceval.core.text import counted, duration
 from asynceval.pool.account import Account
 from asynceval.pool.concurrency import Concurrency
 from asynceval.pool.daily import next_reset
-from asynceval.pool.health import Health, unreachable
+from asynceval.pool.health import OUTAGE_RUN, Health, passing_stop, unreachable
 from asynceval.pool.quota import Charge, Cost
 from asynceval.pool.redaction import public_url
 from asynceval.pool.retries import Tries, backoff, believable_hint
 from asynceval.pool.uploads import Uploads
+from asynceval.pool.witnesses import UNWITNESSED_FAULTS
 from asynceval.providers.base import Access
 
 SENDING_BYTES = 128 * 2**20
@@ -32,6 +33,8 @@ class Slot:
     charge: Charge
     serial: int
     unsent_bytes: int
+    sent_at: float | None = None
+    """When its last byte left."""
 
 
 class Member:
@@ -66,9 +69,13 @@ class Member:
         self._closed_until = -math.inf
         self._daily_probes = 0
 
+    @property
+    def up(self) -> bool:
+        return not self.retired and self.health.down_since is None
+
     def opens_at(self) -> float:
         """When it takes its next request, quota apart."""
-        return math.inf if self.retired else max(self._closed_until, self.health.probe_at)
+        return math.inf if self.retired else max(self._closed_until, self.health.opens_at)
 
     def has_room(self, size: int) -> bool:
         if self.in_flight >= self.concurrency.limit:
@@ -98,28 +105,33 @@ class Member:
 
     def rate_limited(self, slot: Slot, failure: Failure, tries: Tries, now: float) -> None:
         self.health.passed_over(slot.serial)
-        pause = self.quota.rejected(slot.charge, believable_hint(failure), now)
-        if pause.end - pause.closed_since > self._model.patience:
-            self._retire(
+        hint, refusals = believable_hint(failure), self.quota.refusals
+        self.quota.rejected(slot.charge, hint, now)
+        if max(now, refusals.closed_until) - refusals.closed_since > self._model.patience:
+            self.retire(
                 f"It stays rate-limited for longer than {duration(self._model.patience)}: {failure.message} "
-                "Check the account's limits, or raise `patience`."
+                f"Check the account's limits, or raise {self._model.flag('patience')}."
             )
         # A request that is refused again lets others go first, in case it alone is the trouble.
-        tries.excuse(pause.end - now + backoff(tries.excused) if tries.excused else 0)
-        tries.refusals += pause.closed_since == now
+        again = max(0.0, refusals.closed_until - now) + backoff(tries.excused) if tries.excused else 0
+        tries.excuse(max(hint or 0, again))
+        tries.refusals += refusals.closed_since == now
         if tries.refusals > RATE_LIMITS_PER_QUESTION:
             tries.strike(failure)
 
-    def failed(self, serial: int, failure: Failure, tries: Tries, now: float) -> None:
+    def is_fault(self, failure: Failure) -> bool:
+        """Whether the failure may pass, and could be the doing of the question or of the endpoint."""
+        return failure.action is Action.RETRY or (self.health.served and passing_stop(failure))
+
+    def refused(self, serial: int, failure: Failure, tries: Tries, now: float) -> None:
+        """After a failure that will not pass."""
         if failure.action is Action.STOP:
             self.stop(failure, now)
             tries.excuse(0)
-        elif failure.action is Action.FAIL:
-            tries.give_up()
-            if self.health.refuses_everything(serial, failure, tries):
-                self._retire(f"The first requests all failed alike: {failure.message}")
         else:
-            self._faulted(serial, failure, tries, now)
+            tries.give_up()
+            if self.health.refuses_everything(serial, failure, failed_before=tries.failed_before):
+                self.retire(f"The first requests all failed alike: {failure.message}")
 
     def stop(self, failure: Failure, now: float) -> None:
         if failure.cause is Cause.DAILY_QUOTA:
@@ -127,36 +139,44 @@ class Member:
             probe = backoff(self._daily_probes + 3, DAILY_PROBE_SECONDS)
             self._spent_for_today(failure.message, now, probe, failure.retry_after)
         else:
-            self._retire(self.explain(failure))
+            self.retire(self.explain(failure))
 
     def explain(self, failure: Failure) -> str:
+        variable = self.access.key_env or f"the variable that {self._model.flag('api-key-env')} names"
         fix = {
-            Cause.AUTH: f"Check the key in {self.access.key_env or 'the variable that `api_key_env` names'}.",
+            Cause.AUTH: f"Check the key in {variable}.",
             Cause.BILLING: "Check the account's billing: its credit or spending limit.",
             Cause.MODEL: "Check the model's name and the base URL.",
         }.get(failure.cause, "")
         return f"{failure.message} {fix}".strip()
 
-    def _faulted(self, serial: int, failure: Failure, tries: Tries, now: float) -> None:
+    def faulted(self, slot: Slot, failure: Failure, tries: Tries, now: float, *, probe: bool) -> None:
         tries.faults += 1
+        tries.strike(failure)
+        # A question that has failed before says nothing new about the endpoint, and a probe says all.
+        weight = OUTAGE_RUN if probe else int(tries.faults == 1 and not tries.failed_before)
         was_down = self.health.down_since is not None
-        if not self.health.failed(serial, failure, tries, now):
-            tries.strike(failure)
+        down = self.health.failed(slot.serial, failure, weight, now - slot.charge.time, now)
+        stops = failure.action is Action.STOP
+        if down or (stops and tries.faults <= UNWITNESSED_FAULTS):
+            tries.spare()
+        tries.limit(failure)
+        if not down:
             return
-        tries.strikes = 0
-        tries.excuse(0)
+        tries.wait = 0
         patience = duration(self._model.patience)
-        if not self.health.out_of_patience(now):
-            if not was_down and self.health.served:
-                self._notify(f"{self.name} seems down; probing for up to {patience}. {failure.message}")
-        elif not self.health.never_worked:
-            self._retire(
-                f"It has been down for {patience}: {failure.message} Try later, or raise `patience`."
-            )
+        if not self.health.out_of_patience(slot.serial, failure, now):
+            if not was_down and self.health.served and not stops:
+                self._notify(f"{self.name} seems down; trying it for up to {patience}. {failure.message}")
+        elif stops:
+            self.stop(failure, now)
+        elif not self.health.never_worked(slot.serial):
+            flag = self._model.flag("patience")
+            self.retire(f"It has been down for {patience}: {failure.message} Try later, or raise {flag}.")
         elif unreachable(failure):
-            self._retire(f"{failure.message} Check the base URL, and that the server is running.")
+            self.retire(f"{failure.message} Check the base URL, and that the server is running.")
         else:
-            self._retire(f"The first requests all failed alike: {failure.message}")
+            self.retire(f"The first requests all failed alike: {failure.message}")
 
     def _spent_for_today(
         self, cause: str, now: float, longest_wait: float = math.inf, hint: float | None = None
@@ -165,12 +185,12 @@ class Member:
         seconds = hint if hint and 0 < hint <= 86_400 else next_reset(today, self._day_zone) - today
         resets = f"It should reset in {duration(seconds)}."
         if not self._model.wait_for_reset:
-            self._retire(f"{cause} {resets} Continue then, or add --wait-for-reset.")
+            self.retire(f"{cause} {resets} Continue then, or add {self._model.flag('wait-for-reset')}.")
         elif self._closed_until <= now:
             self._closed_until = now + min(seconds + 1, longest_wait)
             if not self._daily_probes:
                 self._notify(f"{self.name}: {cause} {resets} Waiting.")
             self._daily_probes += 1
 
-    def _retire(self, reason: str) -> None:
+    def retire(self, reason: str) -> None:
         self.retired = self.retired or f"{self.name}: {reason}"

@@ -1,10 +1,12 @@
 """What the machine says about reaching a host: proxies, certificate authorities and open files."""
 
 import ipaddress
+import socket
 import ssl
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urlsplit
 
 from asynceval.core.errors import UsageError
@@ -16,6 +18,10 @@ CA_VARIABLES = {
     "SSL_CERT_DIR": "capath",
 }
 OPEN_FILES = 8192
+OTHER_FILES = 512
+"""Left for videos, frames, decoders and run folders; half of a limit that is too low for that."""
+KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
+"""Each system has its own names for the seconds before and between probes, and for their count."""
 
 
 def proxy_for(url: str, environ: Mapping[str, str]) -> str | None:
@@ -64,13 +70,27 @@ def trusted_authorities(environ: Mapping[str, str]) -> ssl.SSLContext:
     return context
 
 
-def allow_many_sockets() -> None:
-    """Each request in flight holds a socket, and the usual soft limit is 256 or 1,024 open files."""
-    if sys.platform != "win32":
-        import resource
+def kept_alive_socket(address: tuple[Any, ...]) -> socket.socket:
+    """Routers forget a connection that is silent for minutes, and the reply then never arrives."""
+    connection = socket.socket(*address[:3])
+    with suppress(OSError):
+        connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in KEEP_ALIVE.items():
+            if hasattr(socket, name):
+                connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return connection
 
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
-        if 0 <= soft < wanted:
-            with suppress(OSError, ValueError):
-                resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+def allow_many_sockets() -> int:
+    """Returns how many may be open. Each request in flight holds one, and the usual soft limit is low."""
+    if sys.platform == "win32":
+        return OPEN_FILES
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        with suppress(OSError, ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+            soft = wanted
+    return sys.maxsize if soft == resource.RLIM_INFINITY else soft - min(OTHER_FILES, soft // 2)

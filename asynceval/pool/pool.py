@@ -1,53 +1,36 @@
 """Getting one request answered by any of a model's endpoints."""
 
 import asyncio
-import random
+import math
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import Literal, TypeVar
 
 from asynceval.core.errors import RunStopped, VideoError
 from asynceval.core.reply import Action, Cause, Failure, Reply
 from asynceval.core.request import Request, Text
+from asynceval.pool.billing import with_doubt
+from asynceval.pool.concurrency import MOST
 from asynceval.pool.dispatch import Demand, Dispatcher
 from asynceval.pool.estimates import Estimator
-from asynceval.pool.health import PROBE_SECONDS
+from asynceval.pool.health import FREE_RETRIES
+from asynceval.pool.inquiry import Attempts, Inquiry
 from asynceval.pool.member import Member, Slot
 from asynceval.pool.redaction import Redactor
 from asynceval.pool.retries import Tries, retry
-from asynceval.pool.transport import Transport
+from asynceval.pool.transport import TimeLimit, Transport
 from asynceval.pool.unmetered import Unmetered, endpoints_doing
 from asynceval.pool.uploads import FileClient
+from asynceval.pool.witnesses import PROBE, Witnesses
 from asynceval.providers.base import Access, FileApi, HttpResponse, Provider, ProviderError, Send
 
 T = TypeVar("T")
 FILE_CAUSES = (Cause.FILE_GONE, Cause.FILE_NOT_READY)
-
-
-class Attempts(Protocol):
-    """The caller's part in each paid attempt. Whatever these raise passes through `Pool.ask`."""
-
-    async def ready(self) -> None:
-        """Before an attempt queues for quota, and not again until that attempt has ended."""
-
-    def begin(self) -> None:
-        """Just before bytes are sent. If it raises, nothing is."""
-
-    def end(self, result: Reply | Failure, seconds: float) -> None:
-        """As soon as a begun attempt ends, unless it was cancelled."""
-
-
-@dataclass(slots=True)
-class Job:
-    request: Request
-    attempts: Attempts
-    priority: int
-    tokens: int
-    tries: Tries
-    ready: bool = False
-    failed_at: Member | None = None
+Wait = Literal["quota", "uploads", "endpoint"]
 
 
 class Pool:
@@ -73,12 +56,28 @@ class Pool:
             for member in members
         }
         self._estimator = Estimator(provider.quota_rules, provider.model.max_output_tokens)
+        self._witnesses = Witnesses(lambda: not any(member.up for member in members))
+        self._waiting: Counter[Wait] = Counter()
+        """Outside the queue: for an upload, or for the time of a retry."""
+        self._limit = TimeLimit(self._model.timeout, self._model.flag("timeout"))
         self._clock = asyncio.get_running_loop().time
 
     @property
     def capacity(self) -> int:
-        """The requests that it would keep in flight now."""
-        return sum(member.concurrency.limit for member in self._members if not member.retired) or 1
+        """The requests that it would keep in flight now, and those that wait to be tried again."""
+        slots = sum(member.concurrency.limit for member in self._members if not member.retired) or 1
+        return slots + min(self._waiting["quota"] + self._waiting["endpoint"], MOST)
+
+    @property
+    def waiting(self) -> dict[Wait, int]:
+        """How many requests wait for each cause. Waiting for a free slot is none."""
+        waiting = self._waiting.copy()
+        up = [member for member in self._members if member.up]
+        if not up:
+            waiting["endpoint"] += self._dispatcher.queued + self._witnesses.waiting
+        elif any(member.in_flight < member.concurrency.limit and not member.sending_bytes for member in up):
+            waiting["quota"] += self._dispatcher.queued
+        return dict(+waiting)
 
     @property
     def in_flight(self) -> int:
@@ -86,6 +85,10 @@ class Pool:
 
     def redact(self, text: str) -> str:
         return self._redactor.message(text)
+
+    def redacted(self, result: Reply | Failure) -> Reply | Failure:
+        """For the results of a batch. Those of `ask` already are."""
+        return self._redactor.result(result)
 
     def halt(self) -> None:
         """Requests in flight finish; all others raise Halted."""
@@ -95,136 +98,185 @@ class Pool:
         await self._dispatcher.close()
 
     async def ask(
-        self, request: Request, attempts: Attempts, priority: int = 0, *, failed_before: bool = False
+        self,
+        request: Request,
+        attempts: Attempts,
+        priority: int = 0,
+        *,
+        failed_before: bool = False,
+        deadline: float = math.inf,
     ) -> Reply | Failure:
         """The final result. A lower priority goes first.
 
+        No attempt takes longer than `deadline` seconds, and no fault is tried again after that time.
         Raises RunStopped once no member is usable, Halted after `halt`, and VideoError if media is gone.
         """
         if problem := self._provider.check(request):
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=problem)
         tokens = self._provider.estimate(request.shape).expected
-        job = Job(request, attempts, priority, tokens, Tries(self._model.max_attempts, failed_before))
-        result = await self._attempt(job)
+        tries = Tries(self._model.max_attempts, failed_before)
+        limit = (
+            self._limit if deadline >= self._limit.seconds else TimeLimit(deadline, "the limit for a trial")
+        )
+        inquiry = Inquiry(request, attempts, priority, tokens, tries, limit, self._clock() + deadline)
+        result = await self._attempt(inquiry)
         if isinstance(result, Reply):
             return result
-        return await retry(result, partial(self._attempt, job), job.tries, self._dispatcher.sleep)
+        result = await retry(result, partial(self._attempt, inquiry), tries, partial(self._rest, inquiry))
+        if isinstance(result, Failure) and self._witnesses.only_probes_succeed(tries):
+            for member in self._members:
+                member.retire(f"It answers a line of text, but fails every question: {result.message}")
+                self._dispatcher.review(member)
+        return result
 
-    async def _attempt(self, job: Job) -> Reply | Failure:
-        self._dispatcher.raise_if_ended()
-        if not job.ready:
-            await job.attempts.ready()
-            job.ready = True
-        files = self._provider.files
+    @contextmanager
+    def _waiting_for(self, cause: Wait) -> Iterator[None]:
+        self._waiting[cause] += 1
+        try:
+            yield
+        finally:
+            self._waiting[cause] -= 1
+
+    async def _rest(self, inquiry: Inquiry, seconds: float) -> None:
+        if not inquiry.rate_limited:
+            seconds = min(seconds, inquiry.ends_at - self._clock())
+        with self._waiting_for("quota" if inquiry.rate_limited else "endpoint"):
+            await self._dispatcher.sleep(seconds)
+
+    async def _attempt(self, inquiry: Inquiry) -> Reply | Failure:
+        """One attempt at the request itself, after as many probes as it takes to find a witness."""
+        witnesses, tries = self._witnesses, inquiry.tries
         while True:
-            if files and files.wanted_for(job.request):
-                member = self._member_for_files(job)
+            self._dispatcher.raise_if_ended()
+            if not inquiry.ready:
+                await inquiry.attempts.ready()
+                inquiry.ready = True
+            with ExitStack() as held:
+                if witnesses.needed_by(tries):
+                    async with witnesses.turn_to_probe(tries):
+                        admitted = await self._admit(inquiry, held)
+                else:
+                    admitted = await self._admit(inquiry, held)
+                if isinstance(admitted, Failure):
+                    return admitted
+                request, slot = admitted
+                probe = witnesses.needed_by(tries) and hasattr(inquiry.attempts, "begin_probe")
+                result = await self._send(inquiry, PROBE if probe else request, slot)
+            if isinstance(result, Failure) and not inquiry.rate_limited and self._clock() >= inquiry.ends_at:
+                tries.give_up()
+                return result
+            if not probe:
+                return result
+
+    async def _admit(self, inquiry: Inquiry, held: ExitStack) -> tuple[Request, Slot] | Failure:
+        """The request as it is to be sent, and leave to send it, which lasts as long as `held`."""
+        files, request, slot = self._provider.files, inquiry.request, None
+        while slot is None:
+            if files and files.wanted_for(inquiry.request):
+                shunned = None if inquiry.rate_limited else inquiry.failed_at  # A 429 is not worth an upload.
+                member = self._dispatcher.member_for_files(inquiry.request, shunned)
+                held.enter_context(member.uploads.in_use(inquiry.request))
                 member.pinned += 1
                 try:
-                    request = await self._upload(job, member, files)
-                    if isinstance(request, Failure):
-                        return request
-                    slot = await self._acquire(job, 0, member)
+                    attached = await self._upload(inquiry, member, files)
+                    if isinstance(attached, Failure):
+                        return attached
+                    request, slot = attached, await self._acquire(inquiry, 0, member)
                 finally:
                     member.pinned -= 1
             else:
-                request = job.request
                 size = sum(part.base64.size for part in request.parts if not isinstance(part, Text))
-                slot = await self._acquire(job, size, job.failed_at and self._other_member(job.failed_at))
-            if slot:
-                try:
-                    return await self._send(job, request, slot)
-                finally:
-                    self._dispatcher.release(slot)
+                other = inquiry.failed_at and self._dispatcher.other_member(inquiry.failed_at)
+                slot = await self._acquire(inquiry, size, other)
+        held.callback(self._dispatcher.release, slot)
+        return request, slot
 
-    def _acquire(self, job: Job, size: int, member: Member | None) -> Awaitable[Slot | None]:
-        # While nothing is being answered, only an untried question can show whether the endpoint is at fault.
-        in_doubt = job.tries.faults and any(each.health.in_doubt for each in self._members)
-        demand = Demand(partial(self._estimator.cost, job.tokens, job.request.cached), size, member)
-        return self._dispatcher.acquire(demand, job.tries.faults if in_doubt else 0, job.priority)
+    def _acquire(self, inquiry: Inquiry, size: int, member: Member | None) -> Awaitable[Slot | None]:
+        # While nothing is being answered, an untried question best shows whether the endpoint is at fault.
+        faults = inquiry.tries.faults
+        rank = faults if faults and any(each.health.in_doubt for each in self._members) else 0
+        demand = Demand(partial(self._estimator.cost, inquiry.tokens, inquiry.request.cached), size, member)
+        return self._dispatcher.acquire(demand, rank, inquiry.priority)
 
-    async def _send(self, job: Job, request: Request, slot: Slot) -> Reply | Failure:
-        http = self._provider.build(request, slot.member.access)
-        job.attempts.begin()
-        job.ready = False
-        began = self._clock()
+    async def _send(self, inquiry: Inquiry, request: Request, slot: Slot) -> Reply | Failure:
+        member, probe = slot.member, request is PROBE
+        http = self._provider.build(request, member.access)
+        inquiry.begin(request if probe else None)
+        began, serial = self._clock(), self._witnesses.sent()
         try:
             response = await self._transport.exchange(
-                http, self._model.timeout, on_sent=partial(self._dispatcher.sent, slot)
+                http, inquiry.limit, on_sent=partial(self._dispatcher.sent, slot)
             )
         except VideoError as error:
             lost = Failure(action=Action.FAIL, cause=Cause.VIDEO, message=str(error))
-            job.attempts.end(lost, self._clock() - began)
+            inquiry.attempts.end(lost, self._clock() - began)
             raise
-        read = response if isinstance(response, Failure) else self._provider.read(response)
-        result, now = self._redactor.result(read), self._clock()
-        job.attempts.end(result, now - began)
-        member = slot.member
+        finally:
+            self._witnesses.ended(serial)
+        now = self._clock()
+        result = self._read(response, now - (slot.sent_at or began))
+        inquiry.attempts.end(result, now - began)
         if isinstance(response, HttpResponse):
             member.quota.observe(self._provider.read_quota(response.headers, time.time()))
-        if result.usage and result.usage.input:
-            member.quota.settle(slot.charge, self._estimator.settle(job.tokens, request.cached, result.usage))
-        if isinstance(result, Reply):
+        if result.usage and result.usage.input and not probe:
+            cost = self._estimator.settle(inquiry.tokens, request.cached, result.usage)
+            member.quota.settle(slot.charge, cost)
+        # A host that finds fault with a probe has at least read it.
+        if isinstance(result, Reply) or (probe and (result.action is Action.FAIL or result.usage)):
             member.succeeded(slot, now)
+            self._witnesses.answered(serial, probe=probe)
             self._dispatcher.answered()
         else:
-            self._failed(job, request, slot, result)
+            self._failed(inquiry, request, slot, serial, result)
         return result
 
-    def _failed(self, job: Job, request: Request, slot: Slot, failure: Failure) -> None:
-        member, now = slot.member, self._clock()
-        if failure.cause is Cause.RATE_LIMIT and failure.action is Action.RETRY:
+    def _read(self, response: HttpResponse | Failure, waited: float) -> Reply | Failure:
+        status = None if isinstance(response, Failure) else response.status
+        result = response if isinstance(response, Failure) else self._provider.read(response)
+        return self.redacted(with_doubt(result, status, waited) if isinstance(result, Failure) else result)
+
+    def _failed(self, inquiry: Inquiry, request: Request, slot: Slot, serial: int, failure: Failure) -> None:
+        member, now, probe = slot.member, self._clock(), request is PROBE
+        tries = Tries(1) if probe else inquiry.tries
+        inquiry.failed_at = None if failure.cause in FILE_CAUSES else member
+        inquiry.rate_limited = failure.cause is Cause.RATE_LIMIT and failure.action is Action.RETRY
+        if inquiry.rate_limited:
             self.rate_limited += 1
-            member.rate_limited(slot, failure, job.tries, now)
+            member.rate_limited(slot, failure, tries, now)
         elif failure.cause in FILE_CAUSES:
             member.uploads.doubt(request)
-            job.tries.strike(failure)
+            tries.strike(failure)
         else:
             if failure.cause is Cause.TIMEOUT:
                 member.concurrency.ended(slot.charge.time, now, timed_out=True)
             if not failure.maybe_billed and not failure.usage:
                 member.quota.settle(slot.charge, (1, 0, 0))
-            member.failed(slot.serial, failure, job.tries, now)
-            job.failed_at = member
+            if member.is_fault(failure):
+                self._witnesses.faulted(serial, failure, tries)
+                member.faulted(slot, failure, tries, now, probe=probe)
+            else:
+                member.refused(slot.serial, failure, tries, now)
         self._dispatcher.review(member)
 
-    def _other_member(self, failed_at: Member) -> Member | None:
-        """A broken member fails fast and so is always free: left to itself it would take every retry."""
-        now = self._clock()
-        others = [member for member in self._members if member is not failed_at and member.opens_at() <= now]
-        return random.choice(others) if others else None
-
-    def _member_for_files(self, job: Job) -> Member:
-        """An upload belongs to one key, so a video's questions go where it already is."""
-        now = self._clock()
-        return min(
-            self._members,
-            key=lambda member: (
-                max(now, member.opens_at()),
-                member is job.failed_at,
-                not member.uploads.holds(job.request),
-                member.pinned + member.in_flight,
-            ),
-        )
-
-    async def _upload(self, job: Job, member: Member, files: FileApi) -> Request | Failure:
-        attach = partial(member.uploads.attach, job.request, self._file_client(member, files))
-        result = await self._unmetered[member].persist(attach)
+    async def _upload(self, inquiry: Inquiry, member: Member, files: FileApi) -> Request | Failure:
+        attach = partial(member.uploads.attach, inquiry.request, self._file_client(member, files))
+        with self._waiting_for("uploads"):
+            result = await self._unmetered[member].persist(attach)
         if not isinstance(result, Failure):
             return result
         now = self._clock()
         if result.cause is Cause.VIDEO:
-            job.tries.give_up()
+            inquiry.tries.give_up()
         elif result.action is Action.STOP or (result.action is Action.RETRY and endpoints_doing(result)):
             member.stop(result, now)
-            job.tries.excuse(0 if member.retired else min(member.opens_at() - now, PROBE_SECONDS))
+            inquiry.tries.excuse(0 if member.retired else min(member.opens_at() - now, FREE_RETRIES[1]))
         else:
-            member.failed(member.health.sent(now), replace(result, action=Action.FAIL), job.tries, now)
+            member.refused(member.health.sent(now), replace(result, action=Action.FAIL), inquiry.tries, now)
         self._dispatcher.review(member)
         return result
 
     async def delete_uploads(self) -> None:
-        """Delete the files that were uploaded with this pool's keys through this cache folder."""
+        """Delete the files that this owner has used, unless another still claims them."""
         if files := self._provider.files:
             for member in self._members:
                 try:
@@ -234,7 +286,7 @@ class Pool:
 
     def _file_client(self, member: Member, files: FileApi) -> FileClient:
         send = self._unmetered[member].send
-        return FileClient(files, send, member.access, self._dispatcher.sleep, self._model.timeout)
+        return FileClient(files, send, member.access, self._dispatcher.sleep, self._limit)
 
     async def call(self, operation: Callable[[Send, Access], Awaitable[T]], *, repeatable: bool = True) -> T:
         """Run a step of a batch on the first member, outside the quota.

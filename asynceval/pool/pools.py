@@ -21,18 +21,25 @@ from asynceval.providers.base import Provider
 
 class Pools:
     def __init__(
-        self, cache_dir: Path | None, notify: Callable[[str], None], environ: Mapping[str, str] = os.environ
+        self,
+        cache_dir: Path | None,
+        notify: Callable[[str], None],
+        environ: Mapping[str, str] = os.environ,
+        owner: str = "",
     ) -> None:
+        """`owner` tells these uploads from those of other commands, and is the same when one is resumed."""
+        self._owner = digest(owner)
         self._state = cache_root(cache_dir) / "state"
         self._show = notify
         self._environ = environ
         self._redactor = Redactor()
         self._pools: dict[Provider, Pool] = {}
+        self._members: list[Member] = []
         self._accounts: dict[str, Account] = {}
         self._uploads: dict[str, Uploads] = {}
 
     async def __aenter__(self) -> Self:
-        allow_many_sockets()
+        self._sockets = allow_many_sockets()
         self._transport = Transport(self._environ, self._redactor)
         return self
 
@@ -47,6 +54,8 @@ class Pools:
         """One for each provider object. Raises UsageError for a missing key or an unusable proxy."""
         if provider not in self._pools:
             members = [self._member(provider, endpoint) for endpoint in provider.model.members]
+            self._members += members
+            self._share_sockets()
             self._pools[provider] = Pool(provider, members, self._transport, self._redactor, self._notify)
         return self._pools[provider]
 
@@ -57,19 +66,33 @@ class Pools:
     def _member(self, provider: Provider, endpoint: Endpoint) -> Member:
         access = provider.access(endpoint, self._environ)
         self._redactor.add(access.key)
-        for _, value in (*provider.model.headers.items(), *access.headers):
-            self._redactor.add_header(value)
+        for name, value in (*provider.model.headers.items(), *access.headers):
+            self._redactor.add_header(name, value)
         self._redactor.add_url(f"{access.base_url}?{access.query}")
         self._transport.route(access.base_url)
         key_id = digest(access.base_url, access.key)
         if key_id not in self._uploads:
-            self._uploads[key_id] = Uploads(self._state / "uploads" / key_id, self._notify)
+            self._uploads[key_id] = Uploads(self._state / "uploads" / key_id, self._owner, self._notify)
         account_id = digest(endpoint.account or (key_id, provider.model.model_id))
         if account_id not in self._accounts:
             self._accounts[account_id] = Account(self._state / "daily" / account_id)
         account, zone = self._accounts[account_id], provider.quota_rules.day_zone
         account.join(endpoint, zone)
         return Member(provider.model, endpoint, access, account, self._uploads[key_id], zone, self._notify)
+
+    def _share_sockets(self) -> None:
+        """Each endpoint gets what it may want or, if there is too little for that, an equal share."""
+        left = self._sockets
+        members = sorted(self._members, key=lambda member: member.concurrency.most)
+        for index, member in enumerate(members):
+            share = max(1, left // (len(members) - index))
+            if share < member.concurrency.most == member.concurrency.given:
+                self._notify(
+                    f"{member.name} gets fewer than {member.concurrency.given:,} requests at once, "
+                    "to fit the limit on open files. Raise it with ulimit -n."
+                )
+            member.concurrency.cap(share)
+            left -= member.concurrency.most
 
     def _notify(self, message: str) -> None:
         self._show(printable(self._redactor.message(message)))

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from asynceval.core.settings import Endpoint
-from asynceval.pool.learning import LearntPace
-from asynceval.pool.pauses import Pause, Pauses
+from asynceval.pool.learning import SHORTEST_SPAN, LearntPace
+from asynceval.pool.refusals import Refusals
 from asynceval.providers.base import Dimension, QuotaReading
 
 Cost = tuple[float, float, float]
@@ -27,6 +27,7 @@ UNLIMITED_LOG = 2048
 
 @dataclass(slots=True)
 class Charge:
+    serial: int
     time: float
     cost: Cost
     in_window: bool = True
@@ -48,7 +49,8 @@ class Quota:
         self._used = [0.0] * 3
         self._due = [-math.inf] * 3
         self._learnt = LearntPace()
-        self._pauses = Pauses()
+        self.refusals = Refusals()
+        self._serial = 0
 
     @property
     def rpm(self) -> float | None:
@@ -76,7 +78,7 @@ class Quota:
 
     def delay(self, cost: Cost, now: float) -> float:
         """Seconds until a request of this cost may go; zero or less means now."""
-        ready = max(self._pauses.end, self._learnt.due)
+        ready = max(self.refusals.closed_until, self._learnt.due)
         for index, limit in self.limits.items():
             ready = max(ready, self._due[index], self._room_at(index, cost[index], limit * FILL[index]))
         return ready - now
@@ -99,15 +101,15 @@ class Quota:
             expired = log.popleft()
             expired.in_window = False
             self._count(expired.cost, -1)
-        charge = Charge(now, cost)
+        self._serial += 1
+        charge = Charge(self._serial, now, cost)
         log.append(charge)
         self._count(cost, 1)
         for index in self.limits:
             self._due[index] = max(self._due[index], now - CATCH_UP[index]) + self._seconds(
                 index, cost[index]
             )
-        self._learnt.sent(cost[1], now)
-        self._pauses.sent()
+        self._learnt.sent(now)
         return charge
 
     def settle(self, charge: Charge, cost: Cost) -> None:
@@ -119,17 +121,18 @@ class Quota:
             self._due[index] += self._seconds(index, cost[index] - charge.cost[index])
         charge.cost = cost
 
-    def rejected(self, charge: Charge, hint: float | None, now: float) -> Pause:
-        """Pause after a 429, and learn from it."""
-        tokens = charge.cost[1]
+    def rejected(self, charge: Charge, hint: float | None, now: float) -> None:
+        """Learn from a 429, and pause if it is a quota's."""
         charge.rejected = True
         self.settle(charge, (1, 0, 0))
-        times = [each.time for each in self._log if not each.rejected and each.time > now - WINDOW]
-        first = times[0] if times else now
-        spacing = (now - first) / len(times) if times and self._learnt.trusted else 0
-        pause = self._pauses.refused(charge.time, hint, spacing, now)
-        self._learnt.rejected(tokens, pause, (len(times), first))
-        return pause
+        accepted = [each.time for each in self._log if not each.rejected and each.time > now - WINDOW]
+        spacing = max(now - accepted[0], SHORTEST_SPAN) / len(accepted) if accepted else SHORTEST_SPAN
+        refusals = self.refusals
+        refusals.refused(charge.serial, charge.time, hint, spacing, now)
+        if refusals.spent:
+            self._learnt.ran_out(accepted, refusals.closed_since, refusals.closed_until)
+        else:
+            self._learnt.doubted(now)
 
     def _seconds(self, index: int, amount: float) -> float:
         return 60 * amount / (self.limits[index] * PACE[index])

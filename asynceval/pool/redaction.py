@@ -2,7 +2,9 @@
 
 import json
 import re
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from asynceval.core.reply import Failure, Reply
@@ -11,6 +13,9 @@ MASK = "[redacted]"
 SHORTEST_IN_REPLY = 8
 """Masking a placeholder key such as `EMPTY` in a reply would change the model's answer."""
 SHORTEST_IN_MESSAGE = 4
+CREDENTIAL_NAME = re.compile(r"auth|key|token|secret|passw|credential|cookie|session|sig|jwt|^code$", re.I)
+"""Of a header or a query's field. The values of others can be ordinary words, which a reply may hold."""
+_REPLY_FIELDS = [field.name for field in fields(Reply) if field.name != "status"]
 
 
 def public_url(url: str) -> str:
@@ -23,39 +28,43 @@ class Redactor:
     def __init__(self) -> None:
         self._long: list[str] = []
         self._short: set[str] = set()
+        self._credentials: list[str] = []
 
-    def add(self, secret: str | None) -> None:
+    def add(self, secret: str | None, *, credential: bool = True) -> None:
+        """Anything that is added is masked in messages, and a credential in replies too."""
         secret = (secret or "").strip()
         if len(secret) >= SHORTEST_IN_REPLY:
             escaped = json.dumps(secret)[1:-1]
             spellings = {secret, quote(secret, safe=""), escaped, escaped.replace("/", "\\/")}
             self._long = sorted({*self._long, *spellings}, key=len, reverse=True)
+            if credential:
+                self._credentials = sorted({*self._credentials, *spellings}, key=len, reverse=True)
         elif len(secret) >= SHORTEST_IN_MESSAGE:
             self._short.add(secret)
 
-    def add_header(self, value: str) -> None:
-        self.add(value)
-        scheme, _, credential = value.strip().partition(" ")
+    def add_header(self, name: str, value: str) -> None:
+        self.add(value, credential=bool(CREDENTIAL_NAME.search(name)))
+        scheme, _, token = value.strip().partition(" ")
         if scheme.lower() in ("bearer", "basic", "token"):
-            self.add(credential)
+            self.add(token, credential=scheme.lower() == "bearer" or bool(CREDENTIAL_NAME.search(name)))
 
     def add_url(self, url: str) -> None:
         parts = urlsplit(url)
         pairs = (pair.partition("=") for pair in parts.query.split("&"))
-        in_query = [value for name, _, value in pairs if "version" not in name]
-        for secret in (parts.password or parts.username or "", *in_query):
-            self.add(secret)
-            self.add(unquote(secret))
+        for name, _, value in (("password", "", parts.password or parts.username or ""), *pairs):
+            if "version" not in name:
+                for spelling in (value, unquote(value)):
+                    self.add(spelling, credential=bool(CREDENTIAL_NAME.search(name)))
 
     def message(self, text: str) -> str:
-        text = self._mask(text)
+        text = _masked(text, self._long)
         for secret in self._short:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
         return text
 
     def body(self, body: bytes) -> bytes:
         """For error pages, before a provider shortens one and leaves half a key."""
-        return self._mask(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+        return _masked(body.decode(errors="surrogateescape"), self._long).encode(errors="surrogateescape")
 
     def failure(self, failure: Failure) -> Failure:
         return replace(failure, message=self.message(failure.message))
@@ -63,20 +72,15 @@ class Redactor:
     def result(self, result: Reply | Failure) -> Reply | Failure:
         if isinstance(result, Failure):
             return self.failure(result)
-        if not self._long:
-            return result
-        shown = f"{result.text} {result.finish} {result.model} {result.request_id}"
-        if self._mask(shown) == shown:
-            return result
-        return replace(
-            result,
-            text=self._mask(result.text),
-            finish=result.finish and self._mask(result.finish),
-            model=result.model and self._mask(result.model),
-            request_id=result.request_id and self._mask(result.request_id),
-        )
+        changes: dict[str, Any] = {}
+        for name in _REPLY_FIELDS if self._credentials else ():
+            text = getattr(result, name)
+            if isinstance(text, str) and (masked := _masked(text, self._credentials)) != text:
+                changes[name] = masked
+        return replace(result, **changes) if changes else result
 
-    def _mask(self, text: str) -> str:
-        for secret in self._long:
-            text = text.replace(secret, MASK)
-        return text
+
+def _masked(text: str, secrets: Iterable[str]) -> str:
+    for secret in secrets:
+        text = text.replace(secret, MASK)
+    return text

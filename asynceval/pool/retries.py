@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
@@ -41,14 +41,28 @@ class Tries:
     refusals: int = 0
     """429s met while the endpoint was accepting other requests."""
     wait: float = 0.0
-    alone: int = 0
-    """How often it failed again although a later request had been answered."""
-    serials: dict[object, int] = field(default_factory=dict)
-    """Its last failed attempt at each endpoint."""
+    first_fault: int = 0
+    last_fault: int = 0
+    """These two are numbers in the pool's order of sending."""
+    unwitnessed: int = 0
+    """Faults in a row with no other request answered in between."""
+    costly: bool = False
+    """Whether the last fault may have been billed."""
+    limited: int = 0
+    """Failures that set a lower limit on attempts."""
 
     def strike(self, failure: Failure) -> None:
         self.strikes += 1
         self.wait = (believable_hint(failure) or 0) + backoff(self.strikes)
+
+    def spare(self) -> None:
+        """The last strike may not be the request's own doing, so it is not the final one."""
+        self.strikes = min(self.strikes, self.allowed - 1)
+
+    def limit(self, failure: Failure) -> None:
+        self.limited += failure.most_attempts is not None
+        if failure.most_attempts and self.limited >= failure.most_attempts:
+            self.give_up()
 
     def give_up(self) -> None:
         self.strikes = self.allowed

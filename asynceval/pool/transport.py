@@ -3,8 +3,10 @@
 import asyncio
 import ssl
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import aiohttp
@@ -12,8 +14,9 @@ import aiohttp
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.core.version import __version__
 from asynceval.pool.body import BodyStream
-from asynceval.pool.network import proxy_for, trusted_authorities
+from asynceval.pool.network import kept_alive_socket, proxy_for, trusted_authorities
 from asynceval.pool.redaction import Redactor, public_url
+from asynceval.pool.watchdog import watched
 from asynceval.providers.base import HttpRequest, HttpResponse
 
 CONNECT_SECONDS = 8
@@ -21,6 +24,23 @@ REPLY_BYTES = 32 * 2**20
 DOWNLOAD_BYTES = 1024 * 2**20
 ERROR_PAGE_BYTES = 2**20
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+_on_connected: ContextVar[Callable[[], None] | None] = ContextVar("on_connected")
+
+
+class TimeLimit(NamedTuple):
+    seconds: float
+    setting: str
+    """What a message says has set it."""
+
+
+class Connector(aiohttp.TCPConnector):
+    """Tells when a request has its connection, which aiohttp's tracing would do at a cost to each."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(*args, **kwargs)
+        if on_connected := _on_connected.get():
+            on_connected()
+        return connection
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +61,9 @@ class Transport:
         self._routes: dict[str, Route] = {}
         self._session = aiohttp.ClientSession(
             # Servers often drop a connection idle for 5 s, which would break a request sent just then.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ttl_dns_cache=60),
+            connector=Connector(
+                limit=0, keepalive_timeout=4, ttl_dns_cache=60, socket_factory=kept_alive_socket
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": f"asynceval/{__version__}"},
         )
@@ -67,22 +89,23 @@ class Transport:
     async def exchange(
         self,
         request: HttpRequest,
-        seconds: float,
+        limit: TimeLimit,
         *,
         max_bytes: int = REPLY_BYTES,
         on_sent: Callable[[], None] | None = None,
     ) -> HttpResponse | Failure:
-        """`on_sent` is called once a streamed body has left. Raises VideoError if its bytes are gone."""
-        route = self.route(request.url)
+        """`on_sent` is called once the body has left. Raises VideoError if its bytes are gone."""
+        route, seconds = self.route(request.url), limit.seconds
         headers = request.headers
         stream = None
         texts = [piece for piece in request.body if isinstance(piece, bytes)]
         if len(texts) < len(request.body) or sum(map(len, texts)) > 2**20:
             stream = BodyStream(request.body, on_sent)
             headers = {**headers, "Content-Length": str(stream.size)}
+        _on_connected.set(None if stream else on_sent)  # A small body leaves with the headers.
         try:
             async with (
-                asyncio.timeout(seconds),
+                watched(seconds),
                 self._session.request(
                     request.method,
                     request.url,
@@ -103,7 +126,7 @@ class Transport:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if stream and stream.error:
                 raise stream.error from None
-            failure = _fault(error, route, seconds)
+            failure = _fault(error, route, limit)
             return replace(failure, maybe_billed=False) if stream and not stream.delivered else failure
 
 
@@ -143,7 +166,7 @@ def _redirected(response: aiohttp.ClientResponse, route: Route) -> Failure:
     return Failure(action=Action.STOP, cause=Cause.REQUEST, message=message, status=response.status)
 
 
-def _fault(error: Exception, route: Route, seconds: float) -> Failure:
+def _fault(error: Exception, route: Route, limit: TimeLimit) -> Failure:
     action, cause, maybe_billed = Action.RETRY, Cause.NETWORK, False
     match error:
         case aiohttp.ClientConnectorCertificateError():
@@ -161,7 +184,7 @@ def _fault(error: Exception, route: Route, seconds: float) -> Failure:
             message = f"Cannot connect to {route}: it does not answer."
         case TimeoutError():
             cause, maybe_billed = Cause.TIMEOUT, True
-            message = f"No whole reply from {route} within {seconds:g} s (the `timeout` setting)."
+            message = f"No whole reply from {route} within {limit.seconds:g} s ({limit.setting})."
         case ValueError():
             action, cause = Action.STOP, Cause.REQUEST
             message = f"A request to {route} cannot be sent: {error}. Check the key, headers and base URL."

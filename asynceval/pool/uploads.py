@@ -1,10 +1,11 @@
 """Videos in a provider's file store: uploaded once, remembered across restarts, and only ours deleted."""
 
 import asyncio
+import math
 import time
-from collections import defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,11 +16,14 @@ from asynceval.core.paths import replace_file
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.core.request import Request, Video
 from asynceval.pool.retries import Sleep
+from asynceval.pool.transport import TimeLimit
 from asynceval.providers.base import Access, FileApi, ProviderError, RemoteFile, Send
 
 UPLOADS_AT_ONCE = 4
 LONGEST_POLL = 5.0
 EXPIRY_MARGIN = 900.0
+SETTLE_SECONDS = 0.25
+"""A video's next question follows within this time of its last, if there is one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +44,20 @@ class FileClient:
     send: Send
     access: Access
     sleep: Sleep
-    processing_seconds: float
+    limit: TimeLimit
 
 
 class Uploads:
-    """The files of one key. Each has a handle on disk, so processes need no lock between them."""
+    """The files of one key. Each has a handle on disk, so processes need no lock between them.
 
-    def __init__(self, folder: Path, notify: Callable[[str], None]) -> None:
+    Beside the handle lies a claim from each owner that has used the file. The last to leave deletes it.
+    """
+
+    def __init__(self, folder: Path, owner: str, notify: Callable[[str], None]) -> None:
         self._folder = folder
+        self._claim = f".{owner}"
+        self._users: Counter[Path] = Counter()
+        self._last_used: dict[Path, float] = {}
         self._notify = notify
         self._handles: dict[Path, Handle] = {}
         self._active: set[str] = set()
@@ -58,6 +68,17 @@ class Uploads:
     def holds(self, request: Request) -> bool:
         paths = [self._path(part) for part in request.parts if isinstance(part, Video)]
         return all(path in self._locks or path.exists() for path in paths)
+
+    @contextmanager
+    def in_use(self, request: Request) -> Iterator[None]:
+        """Keeps the request's videos from being deleted to make room."""
+        paths = [self._path(part) for part in request.parts if isinstance(part, Video)]
+        self._users.update(paths)
+        try:
+            yield
+        finally:
+            self._users.subtract(paths)
+            self._last_used |= dict.fromkeys(paths, asyncio.get_running_loop().time())
 
     async def attach(self, request: Request, client: FileClient) -> Request:
         """The request, referring to its videos' active uploads. Raises ProviderError."""
@@ -73,9 +94,47 @@ class Uploads:
 
     async def delete_all(self, client: FileClient) -> None:
         """Raises ProviderError; the handles of files that are left stay for next time."""
-        for path in {*self._handles, *self._folder.glob("*.json")}:
-            if handle := self._handle(path):
+        for path in self._claimed():
+            await self._leave(path, client)
+
+    def _claimed(self) -> set[Path]:
+        return {
+            *self._handles,
+            *(claim.with_suffix(".json") for claim in self._folder.glob(f"*{self._claim}")),
+        }
+
+    async def _leave(self, path: Path, client: FileClient) -> None:
+        async with self._locks[path]:
+            handle = self._handle(path)
+            others = {*self._folder.glob(f"{path.stem}.*")} - {path, path.with_suffix(self._claim)}
+            if handle and (not others or handle.expired(time.time())):
                 await self._delete(path, handle, client)
+            elif handle:
+                self._forget(path, [path.with_suffix(self._claim)])
+
+    async def _upload(self, video: Video, client: FileClient) -> RemoteFile:
+        while True:
+            await client.sleep(0)  # The run may have been halted meanwhile.
+            try:
+                return await client.api.upload(client.send, client.access, video)
+            except ProviderError as error:
+                if error.failure.cause is not Cause.RATE_LIMIT or not await self._make_room(video, client):
+                    raise
+
+    async def _make_room(self, video: Video, client: FileClient) -> bool:
+        """Gives up the file that has been idle longest, waiting for one if need be. False if none is."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + client.limit.seconds
+        held = {path for path in self._claimed() - {self._path(video)} if self._handle(path)}
+        while held and clock() < deadline:
+            if not held <= self._handles.keys():  # Another upload has made room.
+                return True
+            idle = {path: self._last_used.get(path, -math.inf) for path in held if not self._users[path]}
+            if idle and min(idle.values()) <= clock() - SETTLE_SECONDS:
+                await self._leave(min(idle, key=idle.__getitem__), client)
+                return True
+            await client.sleep(SETTLE_SECONDS)
+        return False
 
     async def _uri(self, video: Video, client: FileClient) -> str:
         path = self._path(video)
@@ -90,9 +149,10 @@ class Uploads:
             file = await self._look_up(handle.name, client) if handle else None
             if handle is None or file is None:
                 async with self._slots:
-                    await client.sleep(0)  # The run may have been halted meanwhile.
-                    file = await client.api.upload(client.send, client.access, video)
+                    file = await self._upload(video, client)
                 handle = self._remember(path, file)
+            with suppress(OSError):
+                path.with_suffix(self._claim).touch()
             if problem := await self._processing_problem(file, client):
                 self._unusable[path] = Failure(action=Action.FAIL, cause=Cause.VIDEO, message=problem)
                 with suppress(ProviderError):
@@ -103,12 +163,12 @@ class Uploads:
 
     async def _processing_problem(self, file: RemoteFile, client: FileClient) -> str | None:
         clock = asyncio.get_running_loop().time
-        deadline, pause = clock() + client.processing_seconds, 0.1
+        deadline, pause = clock() + client.limit.seconds, 0.1
         while file.state == "processing":
             if clock() >= deadline:
                 return (
-                    f"The provider was still processing the video after {client.processing_seconds:g} s "
-                    "(the `timeout` setting)."
+                    f"The provider was still processing the video after {client.limit.seconds:g} s "
+                    f"({client.limit.setting})."
                 )
             await client.sleep(min(pause, deadline - clock()))
             pause = min(LONGEST_POLL, pause * 2)
@@ -131,9 +191,13 @@ class Uploads:
         except ProviderError as error:
             if not _gone(error.failure):
                 raise
-        self._handles.pop(path, None)
-        with suppress(OSError):
-            path.unlink()
+        self._forget(path, list(self._folder.glob(f"{path.stem}.*")))
+
+    def _forget(self, path: Path, files: list[Path]) -> None:
+        self._active.discard(self._handles.pop(path).uri)
+        for file in files:
+            with suppress(OSError):
+                file.unlink()
 
     def _path(self, video: Video) -> Path:
         return self._folder / f"{digest(video.digest)}.json"

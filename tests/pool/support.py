@@ -3,9 +3,12 @@ import functools
 import random
 from contextlib import asynccontextmanager
 
+from aiohttp.test_utils import RawTestServer
+
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.core.request import Request, Text
 from asynceval.core.settings import Model
+from asynceval.pool import Pools
 from asynceval.providers import load_provider
 from benchmarks.quota_virtual import Unrecorded, completion, now, prompt_of, run_virtually, virtual_pools
 
@@ -47,9 +50,13 @@ class Log(Unrecorded):
     def begin(self):
         self.events.append("begin")
 
+    def begin_probe(self, request):
+        self.events.append("probe")
+
     def end(self, result, seconds):
+        if self.events[-1] != "probe":
+            self.results.append(result)
         self.events.append("end")
-        self.results.append(result)
 
 
 class Host:
@@ -76,6 +83,13 @@ class Host:
     async def pool(self, cache_dir=None, environ=None, **settings):
         async with virtual_pools(self, cache_dir, self.notices.append, environ) as pools:
             yield pools.pool(provider(**settings))
+
+
+@asynccontextmanager
+async def plain_pool(handle, cache_dir, **settings):
+    """A pool in front of a real server on loopback."""
+    async with RawTestServer(handle) as server, Pools(cache_dir, print, {"KEY": "a-key-for-tests"}) as pools:
+        yield pools.pool(provider(base_url=f"http://127.0.0.1:{server.port}", api_key_env="KEY", **settings))
 
 
 async def ask_all(pool, count):

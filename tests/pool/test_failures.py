@@ -1,11 +1,25 @@
+import asyncio
 import random
 
 import pytest
 
 from asynceval.core.errors import RunStopped
 from asynceval.core.reply import Cause
-from benchmarks.quota_virtual import error, keep_busy, now
-from tests.pool.support import REFUSED, TIMED_OUT, Host, Log, ask_all, failures, question, questions, virtual
+from asynceval.core.settings import Judge
+from asynceval.providers import load_provider
+from benchmarks.quota_virtual import error, keep_busy, now, virtual_pools
+from tests.pool.support import (
+    REFUSED,
+    TIMED_OUT,
+    Host,
+    Log,
+    ask_all,
+    failures,
+    provider,
+    question,
+    questions,
+    virtual,
+)
 
 TWO_ADDRESSES = [{"base_url": "http://127.0.0.1:1"}, {"base_url": "http://127.0.0.1:2"}]
 
@@ -29,11 +43,22 @@ async def test_retry_after_is_honoured(status):
 
 
 @virtual
-async def test_one_429_pauses_the_other_requests():
+async def test_a_run_of_429s_pauses_the_other_requests():
+    host = Host(lambda *_: 3 < now() < 40 and error(429, headers={"retry-after": str(40 - now())}))
+    async with host.pool(concurrency=8) as pool:
+        asks = asyncio.create_task(keep_busy(pool, questions(100)))
+        await asyncio.sleep(20)
+        assert list(pool.waiting) == ["quota"]
+        await asks
+    assert not [time for time in host.times if 10 < time < 40]
+
+
+@virtual
+async def test_a_lone_429_holds_back_only_its_own_request():
     host = Host(lambda prompt, _: now() < 1 and prompt == "0" and error(429, headers={"retry-after": "10"}))
     async with host.pool(concurrency=2) as pool:
         await ask_all(pool, 6)
-    assert min(host.times[2:]) > 10
+    assert (host.prompts[-1], host.times[-1] > 10, max(host.times[:-1]) < 3) == ("0", True, True)
 
 
 @pytest.mark.parametrize("status", [429, 503])
@@ -93,7 +118,7 @@ async def test_an_outage_longer_than_patience_stops_the_run():
 )
 @virtual
 async def test_questions_that_always_get_500_fail_soon(broken, concurrency):
-    host = Host(lambda prompt, _: int(prompt) in broken and error(500), latency=0.1)
+    host = Host(lambda prompt, _: prompt in map(str, broken) and error(500), latency=0.1)
     async with host.pool(concurrency=concurrency) as pool:
         assert failures(await ask_all(pool, 60)) == list(broken)
     last_new_question = max(host.times[host.prompts.index(str(number))] for number in range(60))
@@ -103,11 +128,65 @@ async def test_questions_that_always_get_500_fail_soon(broken, concurrency):
 @pytest.mark.parametrize("fault", [error(500), TIMED_OUT], ids=str)
 @virtual
 async def test_a_rerun_of_only_broken_questions_fails_them_after_max_attempts(fault):
-    host = Host(lambda *_: fault)
+    host = Host(lambda prompt, _: prompt.isdigit() and fault)
     async with host.pool() as pool:
         assert failures(await ask_all(pool, 2)) == [0, 1]
-    assert len(host.times) == 12
+    assert sum(map(str.isdigit, host.prompts)) == 12
+    assert len(host.prompts) <= 12 + 4
     assert now() < 15
+
+
+@pytest.mark.parametrize("fault", [error(500), error(502), TIMED_OUT], ids=str)
+@virtual
+async def test_an_outage_of_any_kind_that_meets_two_questions_is_waited_out_with_probes(fault):
+    host = Host(lambda *_: 0.5 < now() < 300 and fault)
+    async with host.pool(concurrency=1) as pool:
+        asks = asyncio.create_task(ask_all(pool, 3))
+        await asyncio.sleep(100)
+        assert pool.waiting == {"endpoint": 2}
+        assert not failures(await asks)
+    assert max(host.prompts.count(number) for number in "012") == 3
+
+
+@virtual
+async def test_a_last_stretch_of_questions_that_time_out_fails_without_an_outage():
+    host = Host(lambda prompt, _: prompt in map(str, range(10, 30)) and TIMED_OUT)
+    async with host.pool(concurrency=4) as pool:
+        assert failures(await ask_all(pool, 30)) == list(range(10, 30))
+    assert (now() < 120, max(map(host.prompts.count, map(str, range(30))))) == (True, 6)
+
+
+@virtual
+async def test_a_host_that_answers_only_probes_stops_the_run():
+    host = Host(lambda prompt, _: prompt.isdigit() and prompt != "0" and error(502))
+    async with host.pool(patience=3600) as pool:
+        with pytest.raises(ExceptionGroup) as raised:
+            await keep_busy(pool, questions(1000))
+    assert raised.group_contains(RunStopped, match="fails every question")
+    assert len(set(host.prompts)) < 200
+
+
+@pytest.mark.parametrize(("seconds", "billed"), [(0.05, False), (30, True)])
+@virtual
+async def test_only_an_instant_error_counts_as_unserved(seconds, billed):
+    async with virtual_pools(lambda _: asyncio.sleep(seconds, error(503))) as pools:
+        failure = await pools.pool(provider(max_attempts=1)).ask(question(), Log())
+    assert failure.maybe_billed is billed
+
+
+@virtual
+async def test_a_deadline_ends_the_retries():
+    async with Host(lambda *_: error(500, headers={"retry-after": "200"})).pool() as pool:
+        assert (await pool.ask(question(), Log(), deadline=30)).status == 500
+    assert now() < 31
+
+
+@virtual
+async def test_a_judges_messages_name_its_own_flags():
+    judge = load_provider(Judge(name="openai-compatible/m", base_url="http://127.0.0.1", patience=5))
+    async with virtual_pools(Host(lambda *_: error(429))) as pools:
+        with pytest.raises(RunStopped, match="raise --judge-patience"):
+            await pools.pool(judge).ask(question(), Log())
 
 
 @virtual

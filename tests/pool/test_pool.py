@@ -163,7 +163,7 @@ async def test_keys_and_header_values_are_masked_everywhere():
         "failure": error(400, "x" * 285 + key),
         "stop": error(401, f"Bad key {key}, {token}"),
     }
-    host, log = Host(lambda prompt, _: echoes[prompt]), Log()
+    host, log = Host(lambda prompt, _: echoes.get(prompt, echoes["stop"])), Log()
     settings = {"api_key_env": "KEY", "headers": {"X-Gateway": f"Bearer {token}"}}
     async with host.pool(environ={"KEY": key}, **settings) as pool:
         reply = await pool.ask(question("reply"), log)
@@ -173,6 +173,17 @@ async def test_keys_and_header_values_are_masked_everywhere():
     assert reply.text == "Saw [redacted] and [redacted]."
     assert "sk-0" not in f"{log.results} {stop.value}"
     assert token not in f"{log.results} {stop.value}"
+
+
+@virtual
+async def test_only_credentials_are_masked_in_a_reply():
+    headers = {"X-Title": "basketball", "X-Team": "ball", "Helicone-Auth": "0123456789"}
+    said = "basketball, a ball, the playground"
+    async with Host().pool(headers=headers, base_url="http://127.0.0.1/v1?project=playground") as pool:
+        assert (await pool.ask(question(said), Log())).text == said
+        from_batch = pool.redacted(Reply(text=said, reasoning="Was it 0123456789?"))
+        assert (from_batch.text, from_batch.reasoning) == (said, "Was it [redacted]?")
+        assert pool.redact(said) == "[redacted], a [redacted], the [redacted]"
 
 
 @virtual

@@ -10,6 +10,7 @@ from asynceval.pool.daily import next_reset
 from asynceval.pool.estimates import Estimator
 from asynceval.providers.base import QuotaRules
 from asynceval.simulator.limiters import LIMITERS
+from benchmarks import quota_imperfect as imperfect
 from benchmarks.quota import TARGETS, Scenario, measure, meets_target
 from benchmarks.quota_virtual import completion, error, keep_busy, now, virtual_pools
 from tests.pool.support import Host, ask_all, failures, provider, questions, virtual
@@ -30,6 +31,22 @@ async def test_throughput_meets_its_target(knowledge, limiter, bound):
 async def test_stray_429s_do_not_drag_the_pace_down(knowledge):
     scenario = Scenario(knowledge, "token-bucket", "requests", 2, 80, stray=0.02)
     assert (await measure(scenario, minutes=8, seed=0)).share > 0.9
+
+
+@pytest.mark.parametrize(
+    ("case", "least"),
+    [
+        (imperfect.Case(2, concurrency=16, strays=0.02, stray_hint=(1, 60)), 0.9),
+        (imperfect.Case(0.5, concurrency=4, strays=0.1, stray_hint=(60, 60)), 0.8),
+        (imperfect.Case(2, "sliding-window", rpm=80, shared=True), 0.9),
+        (imperfect.Case(20, concurrency=64, bursts=(10, 60)), 0.9),
+    ],
+    ids=["few strays", "many strays", "shared quota", "bursts of 503"],
+)
+@virtual
+async def test_throughput_holds_on_an_imperfect_host(case, least):
+    share, lost = await imperfect.measure(case, seed=0)
+    assert (share >= least, lost) == (True, 0), share
 
 
 @pytest.mark.parametrize("limiter", LIMITERS)

@@ -19,7 +19,7 @@ from asynceval.pool import Pools
 from asynceval.pool.body import CHUNK_BYTES
 from asynceval.pool.network import proxy_for
 from asynceval.pool.redaction import Redactor
-from asynceval.pool.transport import Transport
+from asynceval.pool.transport import TimeLimit, Transport
 from asynceval.providers.base import HttpRequest
 from tests.pool.support import Log, MemoryBlob, provider
 
@@ -61,7 +61,9 @@ def answering(data, then_hang=True):
 async def exchange(url, body=(), seconds=10, environ=None, headers=None, **options):
     transport = Transport(environ or {}, Redactor())
     try:
-        return await transport.exchange(HttpRequest("POST", url, headers or {}, body), seconds, **options)
+        return await transport.exchange(
+            HttpRequest("POST", url, headers or {}, body), TimeLimit(seconds, "--timeout"), **options
+        )
     finally:
         await transport.close()
 

@@ -62,18 +62,21 @@ class FileStore:
         return HttpResponse(200, {}, ANSWER)
 
     @asynccontextmanager
-    async def pool(self, cache_dir=None, **settings):
+    async def pool(self, cache_dir=None, owner="", **settings):
         gemini = provider("gemini/m", **settings)
         gemini.files = self
-        async with virtual_pools(self.host, cache_dir, environ=KEYS) as pools:
+        async with virtual_pools(self.host, cache_dir, environ=KEYS, owner=owner) as pools:
             yield pools.pool(gemini)
 
 
-async def ask_about(pool, clips, log=None):
+def clip(name):
     blob = MemoryBlob(b"AAAA")
     shape = {"width": 64, "height": 64, "duration": 5, "audio": False}
-    videos = [Video(base64=blob, raw=blob, path=Path(), digest=str(clip), **shape) for clip in clips]
-    return await asyncio.gather(*(pool.ask(Request([video, Text("q")]), log or Log()) for video in videos))
+    return Video(base64=blob, raw=blob, path=Path(), digest=str(name), **shape)
+
+
+async def ask_about(pool, clips, log=None):
+    return await asyncio.gather(*(pool.ask(Request([clip(name), Text("q")]), log or Log()) for name in clips))
 
 
 @virtual
@@ -137,6 +140,32 @@ async def test_only_our_own_files_are_deleted(tmp_path):
         await pool.delete_uploads()
     assert list(store.files) == ["files/theirs"]
     assert not list(tmp_path.rglob("*.json"))
+
+
+@virtual
+async def test_a_file_is_kept_until_the_last_command_that_uses_it_ends(tmp_path):
+    store = FileStore()
+    async with store.pool(tmp_path, "first") as first, store.pool(tmp_path, "second") as second:
+        await ask_about(first, "ab")
+        await ask_about(second, "bc")
+        await first.delete_uploads()
+        assert list(store.files) == ["files/theirs", "files/2", "files/3"]
+        await second.delete_uploads()
+    assert list(store.files) == ["files/theirs"]
+    assert not list(tmp_path.glob("state/uploads/*/*"))
+
+
+@virtual
+async def test_a_small_store_delays_videos_in_sight_and_uploads_each_once():
+    full = Failure(action=Action.RETRY, cause=Cause.RATE_LIMIT, message="The store is full.")
+    store = FileStore(fault=lambda: len(store.files) > 2 and full)
+    async with store.pool() as pool:
+        asks = asyncio.create_task(ask_about(pool, "aabbccddeeffgghh"))
+        await asyncio.sleep(5)
+        assert pool.waiting == {"uploads": 12}
+        assert not failures(await asks)
+    assert (store.uploads.total(), "files/theirs" in store.files) == (8, True)
+    assert now() < 20
 
 
 @virtual
