@@ -7,6 +7,7 @@ credit, an answer's worth is a rising function of that variable.
 
 from collections import defaultdict
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
@@ -44,6 +45,9 @@ class Draw(NamedTuple):
     worth: Callable[[np.ndarray], np.ndarray] | None = None
 
 
+_question = partial(Question, text="", answer="A", grader="choice")
+
+
 def _clip(video):
     return Clip(Source(f"{video}.mp4"))
 
@@ -57,7 +61,7 @@ def video_tt(rng):
     capabilities = rng.choice(18, 1000, p=weights)
     videos = rng.permutation(1000) % 960
     questions = [
-        Question(id=f"{group}-{step}", text="", answer="A", group=str(group), clips=clips, tags=own)
+        _question(id=f"{group}-{step}", group=str(group), clips=clips, tags=own)
         for group, clips in enumerate((_clip(video),) for video in videos.tolist())
         for step, own in enumerate(tags[capabilities[group]])
     ]
@@ -96,10 +100,8 @@ def gameplayqa(rng):
     rows.sort(key=lambda row: row[0])
     clips = list(map(_clip, range(100)))
     questions = [
-        Question(
+        _question(
             id=str(row),
-            text="",
-            answer="A",
             clips=tuple(clips[video - video % 4 + (video + view) % 4] for view in range(views)),
             tags=tags,
         )
@@ -120,7 +122,7 @@ def _plain(rng, kinds, means, worth, graders, figures=lambda shift: {}, count=12
     clips = [(_clip(video),) for video in range(count // 3)]
     tags = [{"kind": str(kind)} for kind in range(len(kinds))]
     questions = [
-        Question(id=str(row), text="", answer="A", clips=clips[video], tags=tags[kind], grader=graders[kind])
+        _question(id=str(row), clips=clips[video], tags=tags[kind], grader=graders[kind])
         for row, (kind, video) in enumerate(zip(drawn.tolist(), videos.tolist(), strict=True))
     ]
 
@@ -187,7 +189,7 @@ def video_mme_v2(rng):
     mean = rng.uniform(-0.2, 0.9)
     tags = [{"kind": "relevance"}, {"kind": "logic"}]
     questions = [
-        Question(id=f"{group}-{step}", text="", answer="A", group=str(group), clips=clips, tags=tags[kind])
+        _question(id=f"{group}-{step}", group=str(group), clips=clips, tags=tags[kind])
         for group, kind in enumerate(rng.integers(2, size=800).tolist())
         for clips in [(_clip(group),)]
         for step in range(4)
