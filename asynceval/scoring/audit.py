@@ -1,6 +1,7 @@
 """How far two gradings of the same replies agree, and what the choice of judge does to the score."""
 
 from dataclasses import replace
+from typing import TypedDict
 
 import numpy as np
 
@@ -16,8 +17,58 @@ from asynceval.scoring.metrics import measure
 from asynceval.scoring.pairing import Gaps
 from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.scorecard import own_pass_mark
-from asynceval.scoring.shapes import Audit, Disagreement, PassMarkScores
+from asynceval.scoring.shapes import Difference, Estimate
 from asynceval.scoring.table import Column, Table
+
+
+class PassMarkScores(TypedDict):
+    pass_mark: str
+    first: Estimate
+    second: Estimate
+
+
+class Disagreement(TypedDict):
+    id: str
+    trial: int
+    text: str
+    answer: str
+    first: str
+    """The verdict: a score such as "4", a letter, or "no choice"."""
+    second: str
+    first_correct: bool
+    second_correct: bool
+    first_worth: float
+    """From 0 to 1."""
+    second_worth: float
+    reply_at: int | None
+    """Where the journal holds the reply."""
+
+
+class Audit(TypedDict):
+    title: str
+    label: str
+    simulated: bool
+    first: str
+    """The name of the first grading, told apart from the second's."""
+    second: str
+    pass_mark: str
+    """The first grading's. It decides right and wrong for both."""
+    compared: int
+    """Replies with a verdict in both gradings, at least one of them from a judge."""
+    agreement: Estimate
+    """On a reply's worth: `correct` counts the agreements."""
+    kappa: float | None
+    """Cohen's, on the same. None if both gradings put every reply in the same one class."""
+    only_first: int
+    """Replies that are worth more under the first grading."""
+    only_second: int
+    difference: Difference
+    """The headline under the first minus that under the second."""
+    pass_marks: list[PassMarkScores]
+    """The headline on all results that both scored. Only the run's own mark if no judge gave scores."""
+    disagreements: list[Disagreement]
+    """Those that differ in their worth, or in the answer that was found."""
+    notes: list[str]
 
 
 def audit_judges(first: RunResults, second: RunResults) -> Audit:

@@ -1,5 +1,7 @@
 """Which questions a model answers without the video, and the score that is left without them."""
 
+from typing import TypedDict
+
 from asynceval.core.errors import UsageError
 from asynceval.core.question import Question
 from asynceval.core.results import PassMark, Result, RunResults
@@ -9,8 +11,39 @@ from asynceval.scoring.metrics import measure_all, titles
 from asynceval.scoring.pairing import Pairing, chance_of_guessing, scored_questions
 from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.scorecard import own_pass_mark
-from asynceval.scoring.shapes import BlindCheck
+from asynceval.scoring.shapes import Caveat, Estimate, Metrics
 from asynceval.scoring.table import Table
+
+
+class BlindQuestion(TypedDict):
+    id: str
+    text: str
+    answer: str
+    """The gold answer: "B. its text" where there are options."""
+
+
+class BlindCheck(TypedDict):
+    title: str
+    label: str
+    """Of the run without video."""
+    simulated: bool
+    trials: int
+    questions: int
+    """Those with every blind trial scored."""
+    blind_accuracy: Estimate
+    blind: Metrics
+    titles: dict[str, str]
+    caveats: list[Caveat]
+    answerable: list[BlindQuestion]
+    """Right, or worth at least half, in every trial without video."""
+    expected_by_chance: float | None
+    """How many a model that guessed afresh each time would have. None if any question is open-ended."""
+    sighted_label: str | None
+    sighted: Metrics | None
+    """The run with video, on the questions that were checked."""
+    sighted_without: Metrics | None
+    """The same, less the answerable ones."""
+    notes: list[str]
 
 
 def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) -> BlindCheck:

@@ -21,8 +21,11 @@ def caveats_of(run: RunResults, pass_mark: PassMark, scored: Sequence[Question])
     found = find_caveats(
         run.results, pass_mark=pass_mark, settings=run.manifest["settings"], served_by=run.served_by
     )
-    lacking = _categories_missing(run.manifest["layout"], scored)
-    return [*found, {"kind": "categories_missing", "message": lacking}] if lacking else found
+    messages = {
+        "categories_missing": _categories_missing(run.manifest["layout"], scored),
+        "narrowed": _narrowed(run.unselected),
+    }
+    return found + _listed(messages)
 
 
 def find_caveats(
@@ -47,6 +50,10 @@ def find_caveats(
         "pass_mark_unreached": _pass_mark_unreached(results, pass_mark),
         "model_changed": mixed_models_warning(served_by),
     }
+    return _listed(messages)
+
+
+def _listed(messages: dict[str, str | None]) -> list[Caveat]:
     return [{"kind": kind, "message": message} for kind, message in messages.items() if message]
 
 
@@ -158,6 +165,15 @@ def _pass_mark_unreached(results: Sequence[Result], pass_mark: PassMark) -> str 
     return (
         f"None of the judge's {len(scores):,} scores {finding}: the highest is {top:g}, on a scale of "
         f"{low:g} to {high:g}. If its prompt asks for another scale, set the scale or --pass-mark to match."
+    )
+
+
+def _narrowed(unselected: int) -> str | None:
+    if not unselected:
+        return None
+    return (
+        f"The folder also holds replies to {counted(unselected, 'other question')}, which the latest "
+        "command did not select. `asynceval score --all` scores them too."
     )
 
 

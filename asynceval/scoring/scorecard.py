@@ -192,11 +192,6 @@ def _notes(card: Scorecard, run: RunResults, left_out: int) -> Iterator[str]:
             f"Not scored, for want of a gold answer: {counted(counts['unscored'], 'result')}. "
             "`asynceval export --submission` writes the answers for a leaderboard."
         )
-    if run.unselected:
-        yield (
-            f"The folder also holds replies to {counted(run.unselected, 'other question')}, which the latest "
-            "command did not select. `asynceval score --all` scores them too."
-        )
     pass_mark, own = card["grading"]["pass_mark"], str(own_pass_mark(run))
     if pass_mark != own and any(result.score is not None for result in run.results):
         yield f"Scored at the pass mark {pass_mark}; the run's own is {own}."

@@ -80,6 +80,11 @@ def test_a_subset_that_lacks_a_category_says_so():
     assert kinds([result(question(1, 1, tags={"t": "a"}), "+")], layout=layout) == ["categories_missing"]
 
 
+def test_a_narrower_selection_names_the_rest():
+    [caveat] = score_run(make_run(marked("+"), unselected=48))["caveats"]
+    assert "48 other questions" in caveat["message"]
+
+
 def test_a_caveat_is_shown_once_wherever_the_score_is():
     runs = [make_run(marked("+-"), "a", served_by={"old": 1, "new": 1}), make_run(marked("++"), "b")]
     cards = list(map(score_run, runs))

@@ -19,7 +19,7 @@ from asynceval.report.terminal.parts import (
     view,
     with_rest,
 )
-from asynceval.scoring.shapes import Audit
+from asynceval.scoring.audit import Audit
 
 
 def audit_view(audit: Audit) -> RenderableType:

@@ -28,7 +28,8 @@ from asynceval.report.terminal.parts import (
     with_rest,
 )
 from asynceval.report.terminal.scorecard import other_warnings, what_is_missing
-from asynceval.scoring.shapes import AblationCell, AblationRow, AblationTable, BlindCheck, Scorecard
+from asynceval.scoring.blind import BlindCheck
+from asynceval.scoring.shapes import AblationCell, AblationRow, AblationTable, Scorecard
 
 
 def ablation_view(ablations: AblationTable) -> RenderableType:
