@@ -143,8 +143,9 @@ class Member:
 
     def explain(self, failure: Failure) -> str:
         variable = self.access.key_env or f"the variable that {self._model.flag('api-key-env')} names"
+        credential = self.access.credential
         fix = {
-            Cause.AUTH: f"Check the key in {variable}.",
+            Cause.AUTH: credential.fix if credential else f"Check the key in {variable}.",
             Cause.BILLING: "Check the account's billing: its credit or spending limit.",
             Cause.MODEL: "Check the model's name and the base URL.",
         }.get(failure.cause, "")

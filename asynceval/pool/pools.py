@@ -70,7 +70,7 @@ class Pools:
             self._redactor.add_header(name, value)
         self._redactor.add_url(f"{access.base_url}?{access.query}")
         self._transport.route(access.base_url)
-        key_id = digest(access.base_url, access.key)
+        key_id = digest(access.base_url, access.identity)
         if key_id not in self._uploads:
             self._uploads[key_id] = Uploads(self._state / "uploads" / key_id, self._owner, self._notify)
         account_id = digest(endpoint.account or (key_id, provider.model.model_id))

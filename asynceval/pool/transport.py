@@ -5,17 +5,19 @@ import ssl
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import aiohttp
+from yarl import URL
 
 from asynceval.core.reply import Action, Cause, Failure
 from asynceval.core.version import __version__
 from asynceval.pool.body import BodyStream
 from asynceval.pool.network import kept_alive_socket, proxy_for, trusted_authorities
 from asynceval.pool.redaction import Redactor, public_url
+from asynceval.pool.signing import Signer
 from asynceval.pool.watchdog import watched
 from asynceval.providers.base import HttpRequest, HttpResponse
 
@@ -58,6 +60,7 @@ class Transport:
     def __init__(self, environ: Mapping[str, str], redactor: Redactor) -> None:
         self._environ = environ
         self._redactor = redactor
+        self._signer = Signer(redactor)
         self._routes: dict[str, Route] = {}
         self._session = aiohttp.ClientSession(
             # Servers often drop a connection idle for 5 s, which would break a request sent just then.
@@ -95,6 +98,9 @@ class Transport:
         on_sent: Callable[[], None] | None = None,
     ) -> HttpResponse | Failure:
         """`on_sent` is called once the body has left. Raises VideoError if its bytes are gone."""
+        if request.credential:
+            again = partial(self.exchange, limit=limit, max_bytes=max_bytes, on_sent=on_sent)
+            return await self._signer.send(replace(request, credential=None), request.credential, again)
         route, seconds = self.route(request.url), limit.seconds
         headers = request.headers
         stream = None
@@ -108,7 +114,7 @@ class Transport:
                 watched(seconds),
                 self._session.request(
                     request.method,
-                    request.url,
+                    URL(request.url, encoded=True) if request.is_url_exact else request.url,
                     headers=headers,
                     data=stream.chunks() if stream else b"".join(texts) or None,
                     allow_redirects=False,
