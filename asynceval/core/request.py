@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from asynceval.core.question import Clip
+
 
 class Blob(Protocol):
     """Bytes that stay on disk until a request body streams them, so that no request holds a copy."""
@@ -48,6 +50,13 @@ class Video:
     """The rate at which the provider is asked to sample."""
     uri: str | None = None
     """Set by the pool once the clip is uploaded; the request then refers to it."""
+    link: Clip | None = None
+    """Set where the host fetches the video from this clip's URL. Its size and length are then guesses."""
+
+    @property
+    def shape(self) -> "VideoShape":
+        is_guess = self.link is not None and self.link.end is None
+        return VideoShape(self.width, self.height, self.duration, self.audio, self.fps, is_guess)
 
 
 Part = Text | Image | Video
@@ -67,6 +76,8 @@ class VideoShape:
     duration: float
     audio: bool
     fps: float | None = None
+    is_guess: bool = False
+    """Its length is not known."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,5 +110,5 @@ class Request:
             elif isinstance(part, Image):
                 sizes[part.width, part.height] = sizes.get((part.width, part.height), 0) + 1
             else:
-                videos.append(VideoShape(part.width, part.height, part.duration, part.audio, part.fps))
+                videos.append(part.shape)
         return Shape(text_bytes, [ImagesShape(*size, count) for size, count in sizes.items()], videos)

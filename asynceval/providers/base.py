@@ -231,6 +231,10 @@ class Provider(ABC):
     takes_video: bool = False
     prefers_video: bool = False
     """Video is the default input, for benchmarks whose protocol calls for it."""
+    link_schemes: tuple[str, ...] = ()
+    """The kinds of URL from which the host fetches a video, such as `https`."""
+    cuts_links: bool = False
+    """It can be told to take a stretch of such a video."""
     quota_rules: QuotaRules = QuotaRules()
     billing: Billing = Billing()
     files: FileApi | None = None

@@ -14,7 +14,7 @@ from asynceval.core.request import Image, Part, Request, Text
 from asynceval.providers.access import variable
 from asynceval.providers.anthropic import Messages, MessagesOptions, claude_thinking
 from asynceval.providers.base import Access, Billing, Credential, HttpRequest, Limits
-from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.bodies import Inline, Json, container, given
 from asynceval.providers.credentials import AwsSignature
 from asynceval.providers.endings import no_reply
 from asynceval.providers.error_rules import DAY_SPENT, NO_MODEL, SERVER_FAULT, THROTTLED, Rule
@@ -78,7 +78,8 @@ def _block(part: Part) -> Json:
         return {"text": part.text}
     if isinstance(part, Image):
         return {"image": {"format": "jpeg", "source": {"bytes": Inline(part.base64)}}}
-    return {"video": {"format": "mp4", "source": {"bytes": Inline(part.base64)}}}
+    source = {"s3Location": {"uri": part.link.source.path}} if part.link else {"bytes": Inline(part.base64)}
+    return {"video": {"format": container(part), "source": source}}
 
 
 def _usage(usage: Json) -> Usage | None:
@@ -93,6 +94,7 @@ def _usage(usage: Json) -> Usage | None:
 class Bedrock(Aws):
     description = "Amazon Bedrock's Converse API; NAME is the model's id or ARN"
     takes_video = True
+    link_schemes = ("s3",)
     base_url_env = "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"
     service = "bedrock"
     address_pattern = "https://bedrock-runtime.{region}.amazonaws.com"

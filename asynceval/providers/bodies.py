@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from asynceval.core.request import Blob
+from asynceval.core.request import Blob, Video
 from asynceval.providers.base import Body
 
 Json = dict[str, Any]
@@ -79,6 +79,12 @@ def split_body(body: Body, chunk_bytes: int) -> Iterator[Body]:
             start += size
             room -= size
     yield chunk
+
+
+def container(video: Video) -> str:
+    """Our own clips are MP4, and so is a linked one whose address does not say."""
+    suffix = video.link.source.path.partition("?")[0].rpartition(".")[2].lower() if video.link else ""
+    return suffix if suffix in ("mov", "mkv", "webm", "flv", "mpeg", "mpg", "wmv") else "mp4"
 
 
 def merged(base: Mapping[str, Any], extra: Mapping[str, Any]) -> Json:

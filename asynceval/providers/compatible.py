@@ -70,6 +70,7 @@ def _reasoning(message: Json) -> str:
 class Compatible(JsonProvider):
     description = "Any Chat Completions server; needs --base-url, and no key"
     takes_video = True
+    link_schemes: tuple[str, ...] = ("http", "https")
     # Not OpenAI's own variables: that key must not go to whichever server is named.
     base_url_env: ClassVar[str | None] = "OPENAI_COMPATIBLE_BASE_URL"
     key_envs: ClassVar[tuple[str, ...]] = ("OPENAI_COMPATIBLE_API_KEY",)
@@ -122,7 +123,8 @@ class Compatible(JsonProvider):
             return {"type": "image_url", "image_url": image}
         if not self.takes_video:
             raise no_video()
-        video: Json = {"type": "video_url", "video_url": {"url": Inline(part.base64, MP4_URL)}}
+        url = part.link.source.path if part.link else Inline(part.base64, MP4_URL)
+        video: Json = {"type": "video_url", "video_url": {"url": url}}
         if part.fps and self._fps_field in ("inside", "beside"):
             (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps
         return video

@@ -111,6 +111,12 @@ COMMON_RULES = (
     Rule(THROTTLED, (402,), code="in_flight_budget_exhausted"),
     Rule(THROTTLED, (402,), message="in.flight"),
     Rule(THROTTLED, (402,), least_delay=0),
+    # The host could not fetch a video. That says nothing of our key or of the model's name.
+    Rule(
+        Remedy(Action.FAIL, Cause.VIDEO, "Check that the host can read the video's URL."),
+        (400, 403, 404),
+        message=r"\b(gs|s3)://|storage\.objects|no such object|(fetch|download).{0,30}\b(url|video)",
+    ),
     Rule(BAD_KEY, code="API_KEY_INVALID|invalid_api_key"),
     Rule(NO_MODEL, code="model_not_found|DeploymentNotFound"),
     Rule(TOO_LARGE, (429,), message=r"^Request too large"),

@@ -12,7 +12,7 @@ from asynceval.core.reply import Action, Cause, Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.core.settings import Model, Positive
 from asynceval.providers.base import Access, Billing, Limits, QuotaRules
-from asynceval.providers.bodies import Inline, Json, given
+from asynceval.providers.bodies import Inline, Json, container, given
 from asynceval.providers.endings import no_reply
 from asynceval.providers.error_rules import BAD_KEY, Remedy, Rule
 from asynceval.providers.gemini_batches import GeminiBatches
@@ -45,6 +45,10 @@ class GeminiOptions(GenerateContentOptions, BatchOptions):
     inline_mb: Positive = 15
 
 
+def _offset(seconds: float | None) -> str | None:
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s" if seconds else None
+
+
 def _usage(usage: Json) -> Usage | None:
     if usage.get("promptTokenCount") is None:
         return None
@@ -65,6 +69,8 @@ class GenerateContent(JsonProvider):
 
     takes_video = True
     prefers_video = True
+    link_schemes: tuple[str, ...] = ("https", "gs")
+    cuts_links = True
     hard_limits = Limits(images=3600, videos=10, video_fps=(0, 24))
     error_rules: ClassVar[tuple[Rule, ...]] = (Rule(_NO_FIXED_RATE, (400,), message="media.?processing"),)
     options: GenerateContentOptions
@@ -122,10 +128,13 @@ class GenerateContent(JsonProvider):
             return {"text": part.text}
         if isinstance(part, Image):
             return {"inlineData": {"mimeType": "image/jpeg", "data": Inline(part.base64)}}
+        link = part.link
+        uri = link.source.path if link else part.uri
+        start, end = (_offset(link.start), _offset(link.end)) if link else (None, None)
         return given(
-            fileData={"mimeType": "video/mp4", "fileUri": part.uri} if part.uri else None,
-            inlineData=None if part.uri else {"mimeType": "video/mp4", "data": Inline(part.base64)},
-            videoMetadata={"fps": part.fps} if part.fps else None,
+            fileData={"mimeType": f"video/{container(part)}", "fileUri": uri} if uri else None,
+            inlineData=None if uri else {"mimeType": "video/mp4", "data": Inline(part.base64)},
+            videoMetadata=given(fps=part.fps, startOffset=start, endOffset=end) or None,
             mediaProcessing=None if self._processing == "omit" else self._processing.upper(),
         )
 
@@ -164,6 +173,7 @@ class Gemini(GenerateContent):
     default_base_url = "https://generativelanguage.googleapis.com"
     base_url_env = "GOOGLE_GEMINI_BASE_URL"
     base_url_suffixes = ("/v1beta", "/v1")
+    link_schemes = ("https",)
     key_envs = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
     price_list = "google"
     quota_rules = QuotaRules(day_zone="America/Los_Angeles")

@@ -76,7 +76,10 @@ class GeminiFiles:
         self._inline_bytes = inline_bytes
 
     def wanted_for(self, request: Request) -> bool:
-        sizes = [part.base64.size for part in request.parts if isinstance(part, Video)]
+        videos = [part for part in request.parts if isinstance(part, Video)]
+        if any(video.link for video in videos):
+            return False
+        sizes = [video.base64.size for video in videos]
         if not sizes or self._when != "auto":
             return bool(sizes) and self._when == "always"
         is_worth_sharing = request.cache_key is not None and sum(sizes) > _WORTH_SHARING

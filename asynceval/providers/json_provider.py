@@ -38,6 +38,7 @@ from asynceval.providers.parsing import lowered, number, parse_json, table
 from asynceval.providers.quota_headers import OPENAI_STYLE, QuotaHeader, read_quota
 from asynceval.providers.tokens import Family, Fixed, family_of
 
+_LARGEST_WINDOW = 2**20
 _COST_HEADER = "x-litellm-response-cost"
 _PARTIAL_HEADERS = ("x-dashscope-partialresponse", "llm_provider-x-dashscope-partialresponse")
 """DashScope's own, and as a LiteLLM proxy passes it on."""
@@ -308,7 +309,10 @@ class JsonProvider(Provider):
         return [notice] if (notice := overflow_notice(self, shape, room, window)) else []
 
     def estimate(self, shape: Shape) -> TokenEstimate:
-        return self._family.estimate(shape, self._system_bytes)
+        estimate = self._family.estimate(shape, self._system_bytes)
+        if any(video.is_guess for video in shape.videos):
+            return replace(estimate, worst=max(estimate.worst, self.context_window or _LARGEST_WINDOW))
+        return estimate
 
     def limits(self, images: int) -> Limits:
         if images not in self._limits:

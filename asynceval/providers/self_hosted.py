@@ -44,6 +44,7 @@ class LlamaCpp(SelfHosted):
     default_base_url = "http://localhost:8080/v1"
     base_url_env = "LLAMA_CPP_BASE_URL"
     key_envs = ("LLAMA_API_KEY",)
+    link_schemes = ()
     error_rules = (Rule(_BLIND, message="input is not supported.*mmproj"),)
 
     def content(self, part: Part) -> Json:

@@ -97,6 +97,8 @@ class Task(ABC):
 
     name: str = ""
     """Set by `load_task`. For a task in a file, it does not depend on where the file is."""
+    takes_links: bool = False
+    """Set where the run sends video, so that a table may give one by a URL that the host fetches."""
     default_data: Path | None = None
     """Where the questions are if no data is given, and there is no release."""
     scale: Scale = DEFAULT_SCALE

@@ -130,6 +130,7 @@ class _Table:
             labels=self._labels,
             placeholders=task.placeholders,
             several_files=self._several_files,
+            takes_links=task.takes_links,
         )
         rows = (row for path in files for row in task.rows(path, self._columns, self.problems))
         first = list(islice(rows, ROWS_SEARCHED_FOR_MEDIA))

@@ -123,6 +123,7 @@ class Declared(Task):
             image_at=source_finder(root, IMAGE_SUFFIXES),
             labels=self._labels,
             placeholders=self.placeholders,
+            takes_links=self.takes_links and not declared.release,
             several_files=len(files) > 1,
         )
         questions = reader.read(rows())

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 
+from asynceval.core.links import link_scheme
 from asynceval.core.question import Clip, Question, Source
 from asynceval.tasks.answers import Answers
 from asynceval.tasks.files import is_video, stored_image
@@ -30,6 +31,7 @@ class QuestionReader:
         labels: Callable[[Row], Iterable[tuple[str, Label]]],
         placeholders: Collection[str],
         several_files: bool,
+        takes_links: bool,
     ) -> None:
         self._problems = problems
         self._answers = answers
@@ -38,6 +40,7 @@ class QuestionReader:
         self._labels = labels
         self._placeholders = placeholders
         self._several_files = several_files
+        self._takes_links = takes_links
         self._shared_tags = lru_cache(4096)(self._tags)
         self._shared_clips = lru_cache(4096)(self._clips)
         self._has_ids: bool | None = None
@@ -127,10 +130,12 @@ class QuestionReader:
         return tags or None
 
     def _clips(self, paths: tuple[str, ...], start: float | None, end: float | None) -> tuple[Clip, ...]:
-        return tuple(Clip(self._video_at(path), start, end) for path in paths)
+        return tuple(
+            Clip(Source(path) if link_scheme(path) else self._video_at(path), start, end) for path in paths
+        )
 
     def _read_clips(self, row: Row) -> tuple[Clip, ...]:
-        paths = _paths(row, "video", row.items("video"))
+        paths = _paths(row, "video", row.items("video"), links=self._takes_links)
         if len(paths) == 1 and "," in paths[0]:
             parts = [part.strip() for part in paths[0].split(",")]
             paths = parts if all(map(is_video, parts)) else paths
@@ -156,11 +161,12 @@ class QuestionReader:
         return tuple(images)
 
 
-def _paths(row: Row, column: str, written: list[str]) -> list[str]:
+def _paths(row: Row, column: str, written: list[str], *, links: bool = False) -> list[str]:
     paths = [path for path in written if path.lower() not in PLACEHOLDERS]
     for path in paths:
-        if path.startswith(("http://", "https://")):
-            row.fail(column, "is a web address. Download the file, and give its path.")
+        if link_scheme(path) and not links:
+            fetched = " Or add --input video, for a host that fetches it." if column == "video" else ""
+            row.fail(column, f"is a web address. Download the file, and give its path.{fetched}")
         elif "\0" in path or "\t" in path or "\r" in path:
             row.fail(column, f"{shown(path)} holds a control character. Write \\ in a path as /.")
     return paths

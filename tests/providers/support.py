@@ -10,6 +10,8 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from yarl import URL
 
+from asynceval.core.links import linked_video
+from asynceval.core.question import Clip, Source
 from asynceval.core.request import Image, Video
 from asynceval.core.settings import Model
 from asynceval.pool.redaction import Redactor
@@ -55,6 +57,10 @@ def video(data=MP4, size=None, **fields):
     blob = Unread(size) if size else Held(base64.b64encode(data))
     defaults = {"digest": "d1", "width": 640, "height": 360, "duration": 10.0, "audio": False}
     return Video(base64=blob, raw=Held(data), path=Path("clip.mp4"), **defaults | fields)
+
+
+def link(url, start=None, end=None):
+    return linked_video(Clip(Source(url), start, end), None)
 
 
 def provider(name, options=None, **settings):

@@ -20,7 +20,7 @@ from google.genai import types
 from google.oauth2.credentials import Credentials as GoogleToken
 
 from asynceval.core.request import Request, Text
-from tests.providers.support import JPEG, KEY, MP4, access, ask, flat, image, provider, send, video
+from tests.providers.support import JPEG, KEY, MP4, access, ask, flat, image, link, provider, send, video
 from tests.providers.test_sdk_parity import CLAUDE, QUESTION, SHARED, assert_same, essence, google_essence
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
@@ -42,6 +42,11 @@ async def test_gemini_on_vertex(server):
             contents=[
                 types.Part.from_bytes(data=JPEG, mime_type="image/jpeg"),
                 types.Part(inline_data=types.Blob(data=MP4, mime_type="video/mp4"), **sampled),
+                types.Part(
+                    file_data=types.FileData(file_uri="gs://b/x.webm", mime_type="video/webm"),
+                    video_metadata=types.VideoMetadata(start_offset="12.5s", end_offset="40s"),
+                    media_processing="STATIC",
+                ),
                 QUESTION,
             ],
             config={
@@ -51,7 +56,7 @@ async def test_gemini_on_vertex(server):
             },
         )
     ours = provider("vertex/gemini-4-neon", PLACE, base_url=server.url, **BRIEF)
-    await ask(ours, Request([image(), video(fps=2), Text(QUESTION)]))
+    await ask(ours, Request([image(), video(fps=2), link("gs://b/x.webm", 12.5, 40), Text(QUESTION)]))
     theirs, ours = map(google_essence, server.seen)
     assert ours == theirs
 
@@ -96,6 +101,7 @@ def converse(url, before_send=lambda request, **_: None):
     content = [
         {"image": {"format": "jpeg", "source": {"bytes": JPEG}}},
         {"video": {"format": "mp4", "source": {"bytes": MP4}}},
+        {"video": {"format": "mp4", "source": {"s3Location": {"uri": "s3://b/x"}}}},
         {"cachePoint": {"type": "default"}},
         {"text": QUESTION},
     ]
@@ -110,7 +116,7 @@ def converse(url, before_send=lambda request, **_: None):
     client.close()
 
 
-CONVERSATION = Request([image(), video(), Text(QUESTION)], cache_key="v")
+CONVERSATION = Request([image(), video(), link("s3://b/x"), Text(QUESTION)], cache_key="v")
 
 
 def test_converse_by_key(aws, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from asynceval.core.errors import UsageError
 from asynceval.core.reply import Usage
 from asynceval.core.request import ImagesShape, Request, Shape, Text, VideoShape
-from tests.providers.support import MP4, b64, image, provider, read, sent, video
+from tests.providers.support import MP4, b64, image, link, provider, read, sent, video
 from tests.providers.test_access import built
 from tests.providers.test_errors import error, outcome
 from tests.providers.test_pricing import tariff
@@ -164,6 +164,15 @@ def test_what_presets_do_their_own_way():
     assert provider("huggingface/a/b:novita").notices() == []
     assert "send 20" in provider("bedrock/m").check(Request([image()] * 32))
     assert provider("mistral/m").check(Request([image()] * 32)) is None
+
+
+def test_a_video_of_unknown_length_reserves_the_whole_context():
+    ours, url = provider("gemini/gemini-4-neon", {"upload": "always"}), "https://videos.example/a"
+    assert ours.estimate(Request([link(url)]).shape).worst == 1_048_576
+    assert ours.estimate(Request([link(url, 5, 15)]).shape).worst < 10_000
+    assert not ours.files.wanted_for(Request([link(url)]))
+    refusal = error(403, "service-1 does not have storage.objects.get access to the object")
+    assert outcome(read("vertex/m", refusal, 403)) == "fail video"
 
 
 def frames(count):
