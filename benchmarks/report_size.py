@@ -178,9 +178,13 @@ def _footage(folder):
             yield [frame.to_ndarray(format="rgb24", **size) for _, frame in frames]
 
 
+def made_up_words(chance):
+    return ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9))) for _ in range(5000)]
+
+
 def write_large_runs(folder, videos=1000, runs=1, footage=None):
     chance = random.Random(0)
-    words = ["".join(chance.choices(string.ascii_lowercase, k=chance.randint(2, 9))) for _ in range(5000)]
+    words = made_up_words(chance)
     originals = [
         Path(write_video(folder / f"original-{number}.mp4", pictures).path).read_bytes()
         for number, pictures in enumerate(_footage(footage))

@@ -151,7 +151,8 @@ def test_it_serves_the_frames_as_sent_and_the_clip_while_the_video_is_unchanged(
         picture = url + found["strips"][0]["pictures"][3]
         pixels = simplejpeg.decode_jpeg(get(picture)[1])
         assert (pixels.shape, pixels.mean()) == ((24, 32, 3), pytest.approx(36, abs=4))
-        whole, window = (url + player["urls"][0] for player in found["players"])
+        (whole, start), (window, _) = ((url + path, start) for path, start in found["players"][1]["files"])
+        assert start == 0.5
         assert get(whole, headers={"Range": "bytes=4-7"}) == (206, b"ftyp")
         (tmp_path / "cut.mp4").write_bytes(get(window)[1])
         with av.open(tmp_path / "cut.mp4") as cut:

@@ -21,6 +21,7 @@ CONTAINERS = {".mp4": "video/mp4", ".m4v": "video/mp4", ".mov": "video/mp4", ".w
 """Those that a browser may play as they are."""
 _STRIPS_KEPT = 6
 _CLIPS_KEPT = 8
+_CUT_SIDE = 720
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,12 @@ class Media:
 
     def player_row(self, clip: Clip, recorded: str) -> dict[str, Any]:
         source, row = clip.source, {"clip": clip_row(clip)}
-        length = video_length(source)
-        if problem := MISSING if length is None else _problem(source, recorded):
-            return row | {"problem": problem}
+        if (problem := _problem(source, recorded)) or not (length := video_length(source)):
+            return row | {"problem": problem or MISSING}
         self._clips[name := digest(repr(clip), recorded)] = _Playable(clip, recorded)
-        urls = [f"videos/{name}"] * _plays_as_it_is(clip) + [f"clips/{name}"]
-        return row | {"urls": urls, "length": min(clip.end or length or 0, length or 0) - (clip.start or 0)}
+        start, end = clip.start or 0, min(clip.end or length, length)
+        files = [(f"videos/{name}", start)] * _plays_as_it_is(source) + [(f"clips/{name}", 0)]
+        return row | {"files": files, "length": end - start}
 
     def picture(self, name: str, place: int) -> bytes:
         strip = self._strips[name]
@@ -61,7 +62,7 @@ class Media:
     def video(self, name: str) -> Path:
         """The user's own file."""
         playable = self._clips[name]
-        if not _plays_as_it_is(playable.clip):
+        if not _plays_as_it_is(playable.clip.source):
             raise KeyError(name)
         _require_unchanged(playable.clip.source, playable.digest)
         return Path(playable.clip.source.path)
@@ -74,7 +75,7 @@ class Media:
         clip, path = playable.clip, self._scratch / f"{name}.mp4"
         if path not in self._cut:
             _require_unchanged(clip.source, playable.digest)
-            job = ClipsJob(clip.source, ((clip.start, clip.end),), VideoRule(audio=True))
+            job = ClipsJob(clip.source, ((clip.start, clip.end),), VideoRule(max_side=_CUT_SIDE, audio=True))
             with blaming(clip.source):
                 [made] = run_job(job, lambda _: path.open("wb"))["clips"]
             if isinstance(made, str):
@@ -85,9 +86,8 @@ class Media:
         return path
 
 
-def _plays_as_it_is(clip: Clip) -> bool:
-    whole = not clip.start and clip.end is None and clip.source.member is None
-    return whole and Path(clip.source.path).suffix.lower() in CONTAINERS
+def _plays_as_it_is(source: Source) -> bool:
+    return source.member is None and Path(source.path).suffix.lower() in CONTAINERS
 
 
 @lru_cache(_STRIPS_KEPT)

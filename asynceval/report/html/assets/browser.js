@@ -57,6 +57,10 @@ class Browser {
     this.drawAround(chosen.getAll("open"), Math.trunc(Number(chosen.get("page")) - 1) || 0);
   }
 
+  get filled() {
+    return Promise.all([...(this.views?.values() ?? [])].map(({ filled }) => filled));
+  }
+
   adopt(benchmark) {
     const { runs, questions } = (this.benchmark = benchmark);
     const { category } = this.form.elements;

@@ -62,15 +62,23 @@ function stripView(strip) {
   );
 }
 
-// `urls` are tried in turn.
-function playerView({ clip, urls, problem }) {
+// `files` are tried in turn. Each has its address, and the time at which the clip starts in it.
+function playerView({ clip, files, length, problem }) {
   const caption = small(dotted([clipText(clip), problem && `cannot be played: video ${problem}`]));
   if (problem) return element("div", { className: "player" }, caption);
-  const left = [...urls];
-  const video = element("video", { controls: true, playsInline: true, preload: "metadata", src: left.shift() });
-  video.onerror = () => (left.length ? (video.src = left.shift()) : caption.append(" · cannot be played here"));
+  const left = [...files];
+  const video = element("video", { controls: true, playsInline: true, preload: "metadata" });
+  const inClip = () => video.currentTime - video.clipStart;
+  video.onerror = () => (left.length ? ([video.src, video.clipStart] = left.shift()) : caption.append(" · cannot be played here"));
   // A browser that knows the sound's codec and not the picture's reports no error.
-  video.onloadedmetadata = () => video.videoWidth || video.onerror();
+  video.onloadedmetadata = () => (video.videoWidth ? (video.currentTime = video.clipStart) : video.onerror());
+  video.onplay = () => (inClip() < 0 || inClip() >= length) && (video.currentTime = video.clipStart);
+  video.ontimeupdate = () => {
+    video.closest(".detail")?.style.setProperty("--now", inClip());
+    if (!video.seeking && inClip() >= Math.min(video.stopAt ?? length, length)) video.pause();
+  };
+  video.onpause = () => (video.stopAt = undefined);
+  video.onerror();
   return element("div", { className: "player" }, caption, video);
 }
 
@@ -82,7 +90,7 @@ function spansView(spans, length, video) {
     const bar = element("i", { className: colour });
     Object.assign(bar.style, { left: percent(from), width: percent(Math.max(0, to - from)) });
     const play = () => {
-      video.currentTime = from;
+      video.currentTime = video.clipStart + from;
       video.stopAt = to;
       video.play().catch(() => {});
     };
@@ -90,12 +98,6 @@ function spansView(spans, length, video) {
     return video ? element("button", { type: "button", className: "span", title: "Play this span", onclick: play }, parts) : element("div", { className: "span" }, parts);
   };
   const view = element("div", { className: "spans" }, spans.map(row));
-  if (video) {
-    video.ontimeupdate = () => {
-      view.style.setProperty("--now", percent(video.currentTime));
-      if (video.currentTime >= video.stopAt) video.pause();
-    };
-    video.onpause = () => (video.stopAt = undefined);
-  }
+  view.style.setProperty("--length", end);
   return view;
 }

@@ -30,6 +30,7 @@ async function arrive() {
   await showAddress();
   const section = address.read().get("section");
   const heading = section && (document.getElementById(`${currentTab()?.id}.${section}`) ?? document.getElementById(section));
+  if (!heading) await browser.filled;
   (heading || browser.target)?.scrollIntoView();
 }
 

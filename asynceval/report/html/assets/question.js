@@ -86,7 +86,7 @@ function detailParts({ question, strip, players }, included, { key, runs }, sear
   const tags = [...question.tags.map(([name, value]) => tag([`${name}: `, search.marked(value, "category")])), question.rotationOf && tag(`${question.rotationOf} with its options rotated`)];
   const prompts = () => element("div", { className: "stack" }, promptViews(question, answers, runs, search));
   const asked = () => element("div", { className: "pair" }, answers.some(({ prompt }) => prompt !== undefined) && prompts(), goldView(question, answers, search));
-  const playing = players.length > 0 && kept("players", players, () => element("div", { className: "players" }, players.map(playerView)));
+  const playing = players.length > 0 && kept("players", players, () => block("The clip", element("div", { className: "players" }, players.map(playerView))));
   const spans = spanRows(question, answers, runs);
   const seen = sharing(answers, ({ strips }) => strips).map(([numbers, owners], at) => {
     const strips = numbers.map(strip);
@@ -130,7 +130,7 @@ class QuestionView {
     ];
     setChildren(this.summary, this.kept("line", [answers, search.key], line));
     Object.assign(this, { question, included, search });
-    this.fill();
+    this.filled = this.fill();
   }
 
   async fill() {
