@@ -107,12 +107,9 @@ def main():
             page.goto(url)
             page.locator(".question").first.wait_for()
             print(f"{options.results:,} made-up results in {options.runs} run(s)")
-            print(
-                f"loading: {time.perf_counter() - started:.1f} s, with {cpu(server):.1f} s of the viewer's CPU"
-            )
-            print(
-                f"following: {follow(page, server, tails):.0%} of a core, {server.memory_info().rss / 1e6:.0f} MB"
-            )
+            print(f"loading: {time.perf_counter() - started:.1f} s; the viewer's CPU {cpu(server):.1f} s")
+            share = follow(page, server, tails)
+            print(f"following: {share:.0%} of a core, and {server.memory_info().rss / 1e6:.0f} MB")
             devtools = page.context.new_cdp_session(page)
             devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
 

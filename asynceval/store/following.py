@@ -37,7 +37,7 @@ class Follower(Generic[F]):
     def read(self) -> RunResults | None:
         """The same object until something changes. None while the run has not begun."""
         try:
-            self._read_on()
+            self.read_on()
             if self._history.invocation is None:
                 return None
             # A writer stores questions before the invocation that selects them, so read in the other order.
@@ -59,7 +59,8 @@ class Follower(Generic[F]):
         self._results = None
         self._end, self._last_line = 0, b""
 
-    def _read_on(self) -> None:
+    def read_on(self) -> None:
+        """Brings `fold` up to date, which is much less work than `read`. Raises OSError."""
         with (self.path / lines.JOURNAL).open("rb") as file:
             file.seek(self._end - len(self._last_line))
             if file.read(len(self._last_line)) != self._last_line:  # Another journal has taken its place.

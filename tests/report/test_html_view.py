@@ -34,8 +34,8 @@ def get(url, **options):
             return error.code, error.read()
 
 
-def text_of(watcher):
-    watcher.refresh()
+def text_of(watcher, **options):
+    watcher.refresh(**options)
     body = watcher.snapshot.page.decode().partition("<body")[2].partition("<script")[0]
     return " ".join(re.sub("<[^>]+>", " ", body).split())
 
@@ -96,7 +96,7 @@ def test_progress_gives_the_rate_the_spending_the_wait_and_the_errors(tmp_path, 
     for reason, state in ("The daily quota is spent", "waiting The daily quota is spent."), (None, "running"):
         with open_folder(run.path) as folder:
             folder.record({"type": "waiting", "time": 1060.0, "reason": reason})
-        assert f"4 of 8 {state}" in text_of(watcher)
+        assert f"4 of 8 {state}" in text_of(watcher, rescore=False)
     monkeypatch.setattr("time.time", lambda: 1660.0)
     assert "No news for 10 min" in text_of(watcher)
 

@@ -62,7 +62,7 @@ class _Viewer:
     def __init__(self, watcher: Watcher, media: Media) -> None:
         self._watcher, self._media = watcher, media
         self._refreshing: asyncio.Future[None] | None = None
-        self._rested_at = 0.0
+        self._rested_at = self._rescore_at = 0.0
         self._closing = threading.Event()
         # One thread each: a strip is decoded once for all its pictures, and a long clip holds up no other.
         self._decoder, self._cutter = (
@@ -105,9 +105,12 @@ class _Viewer:
 
     def _refresh(self) -> None:
         started, first = time.thread_time(), not self._watcher.snapshot.version
-        self._watcher.refresh()
-        work = 0 if first else time.thread_time() - started
-        self._rested_at = time.monotonic() + max(_SHORTEST_REST, _REST_PER_WORK * work)
+        rescore = time.monotonic() >= self._rescore_at
+        self._watcher.refresh(rescore=rescore)
+        rest = 0 if first else _REST_PER_WORK * (time.thread_time() - started)
+        self._rested_at = time.monotonic() + max(_SHORTEST_REST, 0 if rescore else rest)
+        if rescore:
+            self._rescore_at = time.monotonic() + rest
 
     async def _page(self, _: web.Request) -> web.Response:
         await self._catch_up()

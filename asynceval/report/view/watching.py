@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -51,20 +52,28 @@ class Watcher:
         self._followed: dict[Path, _Followed] = {}
         self._read: list[RunResults] = []
         self._benchmarks: list[Benchmark] = []
+        self._problems: list[str] = []
         self._html = ""
         for folder in folders:
             _check(folder)
 
-    def refresh(self) -> None:
+    def refresh(self, *, rescore: bool = True) -> None:
+        """Without `rescore`, only the runs' rates, waits and errors are brought up to date."""
         # From the clock, so that a page left open across a restart cannot take old data for new.
         version = max(self.snapshot.version + 1, time.time_ns() // 1000)
-        with collector_paused():
-            runs, problems = self._read_runs()
-            if changed := list(map(id, runs)) != list(map(id, self._read)):
-                self._read = runs
-                self._benchmarks = group_runs(runs, lambda run: self._followed[run.path].scored(run))
+        changed = False
+        if rescore:
+            with collector_paused():
+                runs, self._problems = self._read_runs()
+                if changed := list(map(id, runs)) != list(map(id, self._read)):
+                    self._read = runs
+                    self._benchmarks = group_runs(runs, lambda run: self._followed[run.path].scored(run))
+        else:
+            for followed in self._followed.values():
+                with suppress(OSError):  # The next scoring reports it.
+                    followed.follower.read_on()
         progress = Progress([run for one in self._benchmarks for run in one.runs], time.time())
-        html = self.page.render(self._benchmarks, progress, problems=problems)
+        html = self.page.render(self._benchmarks, progress, problems=self._problems)
         if changed or html != self._html:
             self._html = html
             page = html.replace(f"<body {_VERSION_MARK}", f'<body {_VERSION_MARK}="{version}"', 1).encode()
