@@ -4,55 +4,43 @@ import os
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, ClassVar
 
 from asynceval.core.errors import UsageError
-from asynceval.core.reply import Cause, Failure, Reply, Service, Usage
-from asynceval.core.request import Request, Shape, Text
+from asynceval.core.reply import Cause, Failure, Reply, Usage
+from asynceval.core.request import Request, Text
 from asynceval.core.settings import Endpoint, Model
 from asynceval.providers.access import find_base_url, find_key, has_key_header, no_key
 from asynceval.providers.base import (
     Access,
-    Billing,
     Body,
     Credential,
     HttpRequest,
     HttpResponse,
-    Limits,
-    Provider,
     QuotaReading,
-    TokenEstimate,
 )
-from asynceval.providers.bodies import Json, body_size, given, json_body, merged
-from asynceval.providers.context import input_room, listed_window, overflow_notice
+from asynceval.providers.bodies import Json, body_size, json_body, merged
 from asynceval.providers.credentials import Command
 from asynceval.providers.endings import ended, fault
 from asynceval.providers.error_bodies import ApiError, error_in, page_text, read_error
 from asynceval.providers.error_rules import Rule, classify, malformed
-from asynceval.providers.limits import MB, broken_limit
-from asynceval.providers.names import always_thinks, maker_billing, shutdown_notice
-from asynceval.providers.options import Options, check_extra_body, check_headers
+from asynceval.providers.limits import broken_limit
+from asynceval.providers.options import check_extra_body, check_headers
 from asynceval.providers.parsing import lowered, number, parse_json, table
+from asynceval.providers.profile import Profile
 from asynceval.providers.quota_headers import OPENAI_STYLE, QuotaHeader, read_quota
-from asynceval.providers.tokens import Family, Fixed, family_of
 
-_LARGEST_WINDOW = 2**20
 _COST_HEADER = "x-litellm-response-cost"
 _PARTIAL_HEADERS = ("x-dashscope-partialresponse", "llm_provider-x-dashscope-partialresponse")
 """DashScope's own, and as a LiteLLM proxy passes it on."""
-
-
-def _bytes(megabytes: float | None) -> int | None:
-    return None if megabytes is None else max(1, round(megabytes * MB))
 
 
 def no_video() -> UsageError:
     return UsageError("This provider takes no video. Use --input frames.")
 
 
-class JsonProvider(Provider):
+class JsonProvider(Profile):
     """Give `path`, `settings`, `prompt` and `reply`. Everything else has a default."""
 
     default_base_url: ClassVar[str | None] = None
@@ -62,52 +50,16 @@ class JsonProvider(Provider):
     key_envs: ClassVar[tuple[str, ...]] = ()
     """The first that is set wins."""
     key_required: ClassVar[bool] = True
-    options_type: ClassVar[type[Options]] = Options
-    hard_limits: ClassVar[Limits] = Limits()
     error_rules: ClassVar[tuple[Rule, ...]] = ()
     quota_headers: ClassVar[tuple[QuotaHeader, ...]] = OPENAI_STYLE
     request_id_header: ClassVar[str] = "x-request-id"
-    price_list: ClassVar[str | None] = None
-    shutdowns: ClassVar[Mapping[str, str]] = {}
-    """By date, the models that this host has said it will stop serving."""
-    reroutes: ClassVar[Mapping[str, str]] = {}
-    """Names that still answer, each with the model that now serves it."""
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
         check_extra_body(model)
         check_headers(model)
-        self.options = options = self.options_type.of(model)
-        self.named_model = (options.base_model or model.model_id).lower().removeprefix("models/")
-        self.base_model = self.reroutes.get(self.named_model, self.named_model)
-        """The model that serves, whose name picks the token formula, the limits and the price."""
-        if model.reasoning_effort == "none" and always_thinks(self.base_model):
-            raise UsageError(
-                f"{self.base_model} always thinks, so {model.flag('reasoning-effort')} none cannot be kept. "
-                "Give a low effort, or leave it out."
-            )
-        self.quota_rules = replace(
-            self.quota_rules,
-            **given(
-                counts_output_cap=options.quota_counts_output_cap,
-                counts_cached_input=options.quota_counts_cached_input,
-            ),
-        )
-        self.billing = replace(
-            self.own_billing(),
-            **given(
-                price_list=self.price_list,
-                listed_as=options.base_model,
-                asked=self.asked_service(),
-                uncapped_output=options.uncapped_reasoning_tokens,
-                surcharge=options.surcharge,
-            ),
-        )
-        self._family = Fixed(options.tokens_per_image) if options.tokens_per_image else self.token_family()
-        self._system_bytes = len((model.system or "").encode())
         self._settings = merged(self.settings(), model.extra_body)
         self._targets: dict[Access, tuple[str, dict[str, str]]] = {}
-        self._limits: dict[int, Limits] = {}
 
     # What a subclass gives.
 
@@ -150,28 +102,7 @@ class JsonProvider(Provider):
         """How to sign in where no key is given."""
         return None
 
-    def own_limits(self, images: int) -> Limits:
-        return self.hard_limits
-
-    def own_cache_minimum(self) -> int | None:
-        return None
-
-    def own_billing(self) -> Billing:
-        return maker_billing(self.base_model)
-
-    def asked_service(self) -> Service:
-        extra = self.model.extra_body
-        tier = extra.get("speed") or extra.get("service_tier") or extra.get("serviceTier")
-        return Service(lowered(tier), lowered(extra.get("inference_geo")))
-
-    def token_family(self) -> Family:
-        return family_of(self.base_model)
-
     # Requests.
-
-    @property
-    def request_options(self) -> dict[str, Any]:
-        return self.options.that_shape_requests()
 
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
         address = find_base_url(endpoint, environ, self.base_url_env) or self.default_address(environ)
@@ -279,54 +210,6 @@ class JsonProvider(Provider):
     def read_quota(self, headers: Mapping[str, str], now: float) -> list[QuotaReading]:
         return read_quota(self.quota_headers, headers, now) if self.options.quota_headers else []
 
-    # What can be known before sending.
-
-    def notices(self) -> list[str]:
-        name, found = self.model.name, []
-        if self.base_model != self.named_model:
-            found.append(
-                f"{name} is now served and billed as {self.base_model}, so the score is that model's."
-            )
-        elif shutdown := shutdown_notice(self.base_model, self.shutdowns, datetime.now(UTC).date()):
-            found.append(f"{name} {shutdown}")
-        if self.billing.uncapped_output and self.options.uncapped_reasoning_tokens is None:
-            found.append(
-                f"{name} may bill reasoning beyond the output cap, so a budget reserves "
-                f"{self.billing.uncapped_output:,} more tokens for each request. "
-                f"{self.model.flag('provider-option')} uncapped_reasoning_tokens=N changes that."
-            )
-        return found
-
-    @cached_property
-    def context_window(self) -> int | None:
-        name = (self.billing.listed_as or self.base_model).lower()
-        return self.options.context_window or listed_window(name, self.billing.price_list)
-
-    def request_notices(self, shape: Shape) -> list[str]:
-        if (window := self.context_window) is None:
-            return []
-        room = input_room(self.base_model, window, self.model.max_output_tokens)
-        return [notice] if (notice := overflow_notice(self, shape, room, window)) else []
-
-    def estimate(self, shape: Shape) -> TokenEstimate:
-        estimate = self._family.estimate(shape, self._system_bytes)
-        if any(video.is_guess for video in shape.videos):
-            return replace(estimate, worst=max(estimate.worst, self.context_window or _LARGEST_WINDOW))
-        return estimate
-
-    def limits(self, images: int) -> Limits:
-        if images not in self._limits:
-            overrides = given(
-                images=self.model.max_images,
-                request_bytes=_bytes(self.model.max_request_mb),
-                image_bytes=_bytes(self.options.max_image_mb),
-                image_side=self.options.max_image_side,
-                videos=self.options.max_videos if self.takes_video else 0,
-                video_bytes=_bytes(self.options.max_video_mb),
-            )
-            self._limits[images] = replace(self.own_limits(images), **overrides)
-        return self._limits[images]
-
     def check(self, request: Request) -> str | None:
         parts = request.parts
         if len(parts) == 1 and isinstance(parts[0], Text) and len(parts[0].text) < self._surely_fits:
@@ -340,7 +223,3 @@ class JsonProvider(Provider):
         """Characters of a text request, each of which JSON writes in six bytes at most."""
         limit = self.limits(0).request_bytes
         return (limit - body_size(self.body(Request([Text("")])))) / 6 if limit else float("inf")
-
-    @property
-    def cache_minimum(self) -> int | None:
-        return (self.options.cache_minimum or self.own_cache_minimum()) if self.model.prompt_cache else None
