@@ -54,7 +54,7 @@ class Answers:
 
     def read(self, row: Row) -> Asked:
         text, options, grader = row.text("question"), self._options(row), None
-        if written := row.optional_name(GRADER):
+        if GRADER in row.cells and (written := row.optional_name(GRADER)):
             grader = row.read(GRADER, lambda _: grader_named(written, self.graders), None)
         if not options and grader in (None, *_WITH_OPTIONS):
             text, options = self._packed(row, text, grader or self.grader) or (text, None)

@@ -1,6 +1,5 @@
 """The format of a benchmark's TOML file (docs/benchmark-files.md), and what to say of mistakes in one."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_type_hints
 
@@ -12,7 +11,7 @@ from asynceval.core.text import printable
 from asynceval.tasks.answers import AnswerFormat
 from asynceval.tasks.base import Checked
 from asynceval.tasks.tables.values import shown
-from asynceval.tasks.text_files import read_text
+from asynceval.tasks.text_files import read_toml
 
 MAX_BYTES = 1_000_000
 
@@ -116,13 +115,7 @@ _TABLES: dict[str, Any] = {
 
 
 def read_declaration(path: Path, notes: list[str]) -> Declaration:
-    text = read_text(path, limit=MAX_BYTES, notes=notes)
-    try:
-        table = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotes, and write paths with /."
-        ) from None
+    table = read_toml(path, limit=MAX_BYTES, notes=notes)
     if "files" not in table and table.keys() & {"task", "tasks", "model", "models"}:
         raise UsageError(f"{path} holds a run's settings, not a benchmark. Give it with --config.")
     try:
@@ -142,7 +135,7 @@ def _explained(problem: Any) -> str:
         return f"{key}: is required. Add it."
     if problem["type"] != "extra_forbidden":
         choices = problem.get("ctx", {}).get("expected", "").replace(" or", ",").replace("'", "").split(", ")
-        hint = did_you_mean(str(problem["input"]), choices)
+        hint = did_you_mean(str(problem["input"]), filter(None, choices))
         return f"{key}: cannot be {shown(problem['input'])}. {problem['msg']}.{hint}"
     table = _TABLES["tables" if "tables" in place[2:-1] else place[0] if place[1:] else ""]
     known = list(getattr(table, "model_fields", None) or get_type_hints(table))

@@ -73,7 +73,12 @@ def matching_files(data: Path, patterns: Sequence[str]) -> tuple[Path, list[Path
                 found = sorted(data.glob("/".join(parts[inside:])))
                 files = [path for path in found if path.is_file() and not path.name.startswith((".", "~$"))]
             else:
-                files = [data] * (at_home and inside == len(parts) - 1 and data.is_file())
+                files = [data] * (
+                    at_home
+                    and data.is_file()
+                    and data.match(pattern.split("/")[-1])
+                    and inside == len(parts) - 1
+                )
             if files:
                 return folder.parents[inside - 1] if at_home and not _holds_videos(folder) else folder, files
     if data.is_file():
@@ -102,7 +107,7 @@ def source_finder(root: Path, suffixes: Sequence[str] = VIDEO_SUFFIXES) -> Calla
         if not os.path.exists(path):  # noqa: PTH110
             stem = _folded(path.stem if path.suffix.lower() in suffixes else path.name)
             folders = [path.parent, root / "videos"] if path.parent == root else [path.parent]
-            for folder in folders:
+            for folder in filter(listing, folders):
                 if len(names := [n for end in suffixes for n in listing(folder).get(stem + end, ())]) == 1:
                     return Source(str(folder / names[0]))
         return Source(str(path))

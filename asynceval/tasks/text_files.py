@@ -1,14 +1,21 @@
 """Reading text files in whatever encoding they were saved, under a size limit."""
 
 import re
+import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from asynceval.core.errors import UsageError
 from asynceval.core.text import printable
 
 MAX_FILE_BYTES = 500_000_000
+_TOML_HINTS = {
+    "\\": "Write a Windows path in single quotes, or with forward slashes.",
+    "\N{NO-BREAK SPACE}": "It has non-breaking spaces, as pasted text does: type plain ones.",
+    "```": "Remove the ``` lines that were pasted with it.",
+}
 
 
 @contextmanager
@@ -33,6 +40,16 @@ def read_text(path: Path, *, limit: int = MAX_FILE_BYTES, notes: list[str] | Non
     with readable(path, limit):
         text, _ = decode(path.read_bytes(), path, notes)
     return re.sub(r"\r\n?", "\n", text)
+
+
+def read_toml(path: Path, *, limit: int, notes: list[str] | None = None) -> dict[str, Any]:
+    text = read_text(path, limit=limit, notes=notes)
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        hints = [hint for sign, hint in _TOML_HINTS.items() if sign in text]
+        hint = " ".join(hints) or "Text needs straight quotes, and numbers a decimal point."
+        raise UsageError(f"{path} is not valid TOML: {error}. {hint}") from None
 
 
 def decode(content: bytes, path: Path, notes: list[str] | None, chosen: str | None = None) -> tuple[str, str]:

@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from asynceval.tasks.base import Dataset
 from asynceval.tasks.declared import Declared
 from asynceval.tasks.tables import Columns, Problems, Row
 
 
 class EgoSchema(Declared):
+    def load(self, data: Path) -> Dataset:
+        dataset = super().load(data)
+        dataset.layout["title"] += " (subset)" if dataset.questions[0].answer else " (full set)"
+        return dataset
+
     def rows(self, path: Path, columns: Columns, problems: Problems) -> Iterator[Row]:
         answers = None
         if (public := path.with_name("subset_answers.json")).is_file():
