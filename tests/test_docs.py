@@ -10,6 +10,7 @@ import pytest
 
 from asynceval.core.plugins import load_plugin, registered
 from asynceval.engine.configuration import build_config
+from asynceval.tasks import load_task
 from tests.conftest import ROOT
 from tests.rig import command
 
@@ -51,7 +52,10 @@ def test_examples_work(page, in_tmp_path, demo_folder, simulator_url, keys):
     shutil.copytree(demo_folder, "asynceval-demo")
     for language, text in blocks(page):
         text = text.replace(DOCUMENTED_SIMULATOR, simulator_url)
-        if language == "toml":
+        if language == "toml" and page.name == "benchmark-files.md":
+            Path("benchmark.toml").write_text(text, encoding="utf-8")
+            load_task("benchmark.toml")
+        elif language == "toml":
             Path("rehearsal.toml").write_text(text, encoding="utf-8")
             build_config(Path("rehearsal.toml"), {}, {"task": "custom"})
         elif language == "python":

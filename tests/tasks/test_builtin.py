@@ -5,7 +5,8 @@ import json
 import pytest
 
 from asynceval.scoring.scorecard import score_run
-from asynceval.tasks import load_task
+from asynceval.tasks import load_task, task_class, task_names
+from tests.conftest import ROOT
 from tests.scoring.made_runs import make_run, result
 from tests.tasks.builders import as_parquet, as_zip, frames, load, mvbench_row, outline, write
 from tests.tasks.releases import RELEASES, SECRET, v2_rows
@@ -118,3 +119,20 @@ def test_the_authors_own_files_of_egoschema_and_charades(tmp_path):
 )
 def test_every_real_row_loads(real_data, name, folder, count):
     assert len(load(name, real_data / "benchmarks" / folder).questions) == count
+
+
+def manual_table():
+    tasks = {name: task_class(name) for name in task_names()}
+    rows = [
+        f"| `{name}` | {task.description.partition(': ')[2]} | {task.checked} |"
+        for name, task in tasks.items()
+        if task.checked
+    ]
+    return "\n".join(["| Task | Questions | Checked against |", "|---|---|---|", *rows])
+
+
+def test_the_manual_lists_every_benchmark():
+    table = manual_table()
+    assert f"\n\n{table}\n\n" in (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8"), (
+        f"Paste in:\n{table}"
+    )
