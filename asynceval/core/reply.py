@@ -50,6 +50,7 @@ class Reply:
     service: Service = AS_ASKED
     model: str | None = None
     request_id: str | None = None
+    streamed: bool = False
     simulated: bool = False
     """The body says that a simulator wrote it."""
 
@@ -76,6 +77,8 @@ class Cause(StrEnum):
     TOO_LARGE = "too_large"
     CONTEXT = "context"
     """The request does not fit the model's context window."""
+    STREAM_ONLY = "stream_only"
+    """The model answers only by stream."""
     AUTH = "auth"
     BILLING = "billing"
     DAILY_QUOTA = "daily_quota"

@@ -105,8 +105,10 @@ class Model(Endpoint):
     price: Price | None = None
     endpoints: tuple[Endpoint, ...] = ()
     """Several addresses or keys. Each takes what it leaves unset from the model."""
+    stream: bool | None = None
+    """If not given, replies are streamed only where the host needs it. It is no part of a key."""
     timeout: Positive = 600
-    """Seconds for one attempt, from sending to the reply's last byte."""
+    """Seconds for one attempt, from sending to the reply's last byte; for a stream, of silence."""
     max_attempts: Count = 6
     patience: Positive = 600
     """Seconds that an endpoint may stay down or rate-limited before the run stops."""
