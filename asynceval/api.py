@@ -29,7 +29,9 @@ class Run:
         """What `asynceval score --json` prints. `pass_mark`, such as ">=3", replaces the run's own."""
         from asynceval.scoring.scorecard import score_run
 
-        return score_run(self._results, None if pass_mark is None else PassMark.parse(str(pass_mark)))
+        return score_run(
+            self._results, None if pass_mark is None else PassMark.of(self._results.grading, str(pass_mark))
+        )
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each question and trial, ready for `pandas.DataFrame`."""
@@ -57,17 +59,16 @@ async def run_async(
     `score()["complete"]` and `score()["stop"]`. Notices go to the `asynceval` logger.
     """
     from asynceval.engine.configuration import build_config
-    from asynceval.engine.evaluate import evaluate
+    from asynceval.engine.planning import make_plans
     from asynceval.engine.runner import Runner
-    from asynceval.engine.study import prepare
 
     settings = build_config(None if config is None else Path(config), {"task": task, **options})
     if len(settings.models) > 1:
         raise UsageError(
             "These settings list several models. Pick one with model=..., or use `asynceval run`."
         )
-    study = await asyncio.to_thread(prepare, settings, _warn)
-    [results] = await evaluate(study, Runner(_warn))
+    plans = await asyncio.to_thread(make_plans, [settings], _warn)
+    [results] = await Runner(_warn).run(plans, settings)
     if results.stop and results.stop["reason"] in ("budget", "error"):
         _warn(results.stop["message"])
     return Run(results)

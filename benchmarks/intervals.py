@@ -15,7 +15,7 @@ from statistics import fmean
 import numpy as np
 
 from asynceval.core.results import PassMark
-from asynceval.engine.order import sample_order
+from asynceval.engine.sample import sample_order
 from asynceval.scoring import metrics
 from asynceval.scoring.intervals import margin
 from asynceval.scoring.layouts import main_metric

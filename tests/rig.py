@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from asynceval.cli import asynceval
 from asynceval.engine.configuration import build_config
-from asynceval.engine.evaluate import evaluate
+from asynceval.engine.planning import make_plans
+from asynceval.engine.quote import probe, quote
 from asynceval.engine.runner import Runner
-from asynceval.engine.study import prepare
 from asynceval.scoring.scorecard import score_run
 
 
@@ -92,11 +92,17 @@ class Session:
         self.config = build_config(None, {"task": "custom", "model": "openai-compatible/m"} | options)
         self.variations = variations
 
-    def study(self):
-        return prepare(self.config, self.notices.append, self.variations)
+    async def plans(self):
+        return await asyncio.to_thread(make_plans, [self.config], self.notices.append, self.variations)
+
+    async def quote(self):
+        return await quote(await self.plans(), self.config, self.notices.append)
+
+    async def probe(self):
+        await probe(await self.plans(), self.config, self.runner)
 
     async def run(self):
-        self.runs = await asyncio.wait_for(evaluate(self.study(), self.runner), 60)
+        self.runs = await asyncio.wait_for(self.runner.run(await self.plans(), self.config), 60)
         self.cards = [score_run(run) for run in self.runs]
         return self.cards[0]
 

@@ -41,8 +41,7 @@ def demo(out: Path) -> None:
 async def _evaluate(out: Path, runner: "Runner") -> list[list["RunResults"]]:
     import asyncio
 
-    from asynceval.engine.evaluate import evaluate
-    from asynceval.engine.study import prepare
+    from asynceval.engine.planning import make_plans
     from asynceval.simulator import Simulator
     from asynceval.simulator.demo import SETTINGS, demo_studies
     from asynceval.simulator.demo_data import write_demo_data
@@ -55,7 +54,8 @@ async def _evaluate(out: Path, runner: "Runner") -> list[list["RunResults"]]:
     async with Simulator(SETTINGS) as simulator:
         for config, variations in demo_studies(data, out, simulator.url):
             if not runner.interrupted:
-                studies.append(await evaluate(prepare(config, runner.notify, variations), runner))
+                plans = await asyncio.to_thread(make_plans, [config], runner.notify, variations)
+                studies.append(await runner.run(plans, config))
         totals = simulator.ledger.totals()
     runner.notify(
         f"The simulator got {totals['requests']:,} requests, answered {totals['rate_limited']:,} with 429 "

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
     from asynceval.core.results import RunResults
     from asynceval.core.settings import Config
-    from asynceval.engine.study import Variation
+    from asynceval.engine.planning import Variation
 
 T = TypeVar("T")
 
@@ -29,12 +29,12 @@ T = TypeVar("T")
 )
 def ablate(only: Sequence[str], as_json: bool, **flags: Any) -> None:
     """Show the paired drops without video, on one frame, and shuffled."""
-    from asynceval.engine.experiments import ablations
+    from asynceval.engine.planning import ablations
     from asynceval.report.terminal import ablation_view
     from asynceval.scoring.comparison import ablation_drops
 
     config = settings(flags)
-    _experiment(config, ablations(config, only), ablation_drops, ablation_view, as_json)
+    _experiment(config, ablations(only), ablation_drops, ablation_view, as_json)
 
 
 @command(options.RUN)
@@ -44,12 +44,11 @@ def blind(tries: int, as_json: bool, **flags: Any) -> None:
 
     Lists those that are right in K of K tries, and gives the score without them.
     """
-    from asynceval.engine.experiments import blind_trials
     from asynceval.report.terminal import blind_view
     from asynceval.scoring.blind import blind_check
 
     config = settings(flags)
-    variations = blind_trials(config, tries)
+    variations: list[Variation] = [{}, {"ablation": "no-video", "trials": tries}]
     _experiment(config, variations, lambda runs: blind_check(runs[1], runs[0]), blind_view, as_json)
 
 
@@ -57,14 +56,13 @@ def blind(tries: int, as_json: bool, **flags: Any) -> None:
 @click.option("--counts", default="8,16,32,80", show_default=True, metavar="N,N", help="The frame counts.")
 def sweep(counts: str, as_json: bool, **flags: Any) -> None:
     """Show accuracy and cost at several frame counts, from one decode."""
-    from asynceval.engine.experiments import frame_sweep
     from asynceval.report.terminal import sweep_view
     from asynceval.scoring.scorecard import score_run
 
     if not commas(counts) or not all(count.isdecimal() and int(count) for count in commas(counts)):
         raise UsageError(f"--counts takes whole numbers above 0, such as 8,16,32; not {counts!r}.")
     config = settings(flags)
-    variations = frame_sweep(config, [int(count) for count in commas(counts)])
+    variations = [{"frames": count} for count in sorted(set(map(int, commas(counts))))]
     _experiment(config, variations, lambda runs: [score_run(run) for run in runs], sweep_view, as_json)
 
 
@@ -111,9 +109,10 @@ def _experiment(
 ) -> None:
     """Prints one result for each model; as JSON, a list of them if there are several."""
     from asynceval.cli.output import conclude, notify, show
-    from asynceval.cli.supervision import run_study
+    from asynceval.cli.supervision import run_plans
+    from asynceval.engine.planning import make_plans
 
-    runs, interrupted = run_study(config, variations)
+    runs, interrupted = run_plans(make_plans([config], notify, variations), config)
     found = []
     for start in range(0, len(runs), len(variations)):
         try:

@@ -13,7 +13,7 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from asynceval.cli.status import COMPLETE, INCOMPLETE, INTERRUPTED
-from asynceval.core.results import RunResults
+from asynceval.core.results import MISSING, RunResults
 from asynceval.core.text import counted, printable
 
 T = TypeVar("T")
@@ -57,11 +57,15 @@ def conclude(runs: Sequence[RunResults], *, interrupted: bool = False) -> NoRetu
     incomplete = False
     for run in runs:
         name = f"{run.manifest['label']}: " if len(runs) > 1 else ""
-        missing = sum(result.outcome in ("failed", "unjudged", "pending") for result in run.results)
+        missing = sum(result.outcome in MISSING for result in run.results)
         if run.stop and run.stop["reason"] in ("budget", "error", "interrupted"):
             notify(name + run.stop["message"])
         elif missing:
-            notify(f"{name}No score yet for {counted(missing, 'question')}. The same command asks again.")
+            from asynceval.scoring.failures import failures
+
+            fixes = [one["fix"] for one in failures(run.results)] or [None]
+            advice = " ".join(dict.fromkeys(fix or "The same command asks again." for fix in fixes))
+            notify(f"{name}No score yet for {counted(missing, 'question')}. {advice}")
         else:
             continue
         incomplete = True

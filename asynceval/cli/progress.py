@@ -12,7 +12,7 @@ from rich.text import Text
 
 from asynceval.cli.output import messages, notify
 from asynceval.core.text import dollars, duration, printable
-from asynceval.engine.watch import Progress
+from asynceval.engine.progress import Progress
 
 REFRESH_SECONDS = 0.25
 LINE_SECONDS = 10
@@ -35,12 +35,14 @@ class _Pace:
 def describe(progress: Progress, per_second: float) -> str:
     facts = [f"{progress.done:,}/{progress.total:,}"]
     if progress.scored:
-        facts.append(f"score {100 * progress.correct / progress.scored:.1f}%")
+        facts.append(f"score {100 * progress.worth / progress.scored:.1f}%")
     if progress.failed:
         facts.append(f"{progress.failed:,} failed")
-    facts += [f"{60 * per_second:,.0f}/min", f"429s: {progress.rate_limited:,}"]
+    facts += [f"{progress.sent:,} sent", f"{60 * per_second:,.0f}/min", f"429s: {progress.rate_limited:,}"]
     if progress.spent:
         facts.append(dollars(progress.spent))
+    if progress.waiting_for:
+        facts.append(f"waiting for {progress.waiting_for}")
     if per_second and progress.done < progress.total:
         facts.append(f"{duration((progress.total - progress.done) / per_second)} left")
     return "  ".join(facts)

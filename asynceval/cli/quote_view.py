@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from asynceval.core.text import counted, dollars, duration
-from asynceval.engine.forecast import OUTPUT_TOKENS
-from asynceval.engine.quote import PartyQuote, Quote, RunQuote
+from asynceval.engine.quote import OUTPUT_TOKENS, PartyQuote, Quote, RunQuote
 from asynceval.report.terminal.parts import facts, heading, remarks, table, text, view
 
 _UNREADABLE_NAMED = 5
@@ -78,7 +77,7 @@ def _notes(quote: Quote) -> Iterator[str]:
     if quote["budget"] is not None and quote["largest_unit_usd"] > quote["budget"] / 5:
         yield (
             f"A budget reserves the worst case first, up to {dollars(quote['largest_unit_usd'])} for one "
-            "question or group, so about that much stays unspent. To shrink it, lower --max-output-tokens "
+            "question, so about that much stays unspent. To shrink it, lower --max-output-tokens "
             "or, if the model's image cost is not known, give --provider-option tokens_per_image=N."
         )
     if any(not party["from_usage"] for party in parties):

@@ -19,9 +19,12 @@ def run(as_json: bool, **flags: Any) -> None:
 
     TASK is video-tt, gameplayqa, custom or another name from `asynceval list`.
     """
-    from asynceval.cli.supervision import run_study
+    from asynceval.cli.output import notify
+    from asynceval.cli.supervision import run_plans
+    from asynceval.engine.planning import make_plans
 
-    _finish(*run_study(settings(flags)), as_json=as_json)
+    config = settings(flags)
+    _finish(*run_plans(make_plans([config], notify), config), as_json=as_json)
 
 
 @command(options.RUN)
@@ -39,12 +42,13 @@ def plan(as_json: bool, probe: bool, **flags: Any) -> None:
     from asynceval.cli.quote_view import quote_view
     from asynceval.cli.supervision import supervise
     from asynceval.engine import quote
-    from asynceval.engine.study import prepare
+    from asynceval.engine.planning import make_plans
 
-    study = prepare(settings(flags), notify)
-    if probe and asyncio.run(supervise(lambda runner: quote.probe(study, runner)))[1]:
+    config = settings(flags)
+    plans = make_plans([config], notify)
+    if probe and asyncio.run(supervise(lambda runner: quote.probe(plans, config, runner)))[1]:
         raise KeyboardInterrupt
-    show(asyncio.run(quote.quote(study)), quote_view, as_json=as_json)
+    show(asyncio.run(quote.quote(plans, config, notify)), quote_view, as_json=as_json)
 
 
 @command(
@@ -69,18 +73,13 @@ def import_replies(
 
     REPLIES is a table of question id and reply.
     """
-    import asyncio
-
     from asynceval.cli.output import notify
-    from asynceval.cli.supervision import supervise
-    from asynceval.engine.regrade import grade_replies, read_replies
+    from asynceval.cli.supervision import run_plans
+    from asynceval.engine.regrade import import_replies
 
     config = settings(flags)
-    texts = read_replies(replies, (id_column, reply_column), config, notify)
-    graded, interrupted = asyncio.run(
-        supervise(lambda runner: grade_replies(texts, name or replies.stem, config, runner))
-    )
-    _finish([graded], interrupted, as_json=as_json)
+    plan = import_replies(replies, (id_column, reply_column), name or replies.stem, config, notify)
+    _finish(*run_plans([plan], config), as_json=as_json)
 
 
 def _finish(runs: Sequence["RunResults"], interrupted: bool, *, as_json: bool) -> None:

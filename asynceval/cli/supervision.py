@@ -13,11 +13,10 @@ from asynceval.cli.output import notify
 from asynceval.cli.progress import display
 from asynceval.cli.status import INTERRUPTED
 from asynceval.core.results import RunResults
-from asynceval.core.settings import Config
-from asynceval.core.text import counted
-from asynceval.engine.evaluate import evaluate
+from asynceval.core.settings import Invocation
+from asynceval.core.text import counted, dollars
+from asynceval.engine.plan import RunPlan
 from asynceval.engine.runner import Runner
-from asynceval.engine.study import Variation, prepare
 
 T = TypeVar("T")
 
@@ -25,13 +24,24 @@ TERMINATION_GRACE = 20
 """Seconds for requests in flight after SIGTERM, since a scheduler's SIGKILL tends to follow at 30."""
 
 
-def run_study(config: Config, variations: Sequence[Variation] = ({},)) -> tuple[list[RunResults], bool]:
+def run_plans(plans: Sequence[RunPlan], invocation: Invocation) -> tuple[list[RunResults], bool]:
     """The results, and whether the user interrupted."""
-    study = prepare(config, notify, variations)
-    questions = counted(sum(map(len, study.selection.units)), "question")
-    for spec in study.specs:
-        notify(f"{spec.identity.label}: {questions}, in {spec.path}")
-    return asyncio.run(supervise(lambda runner: evaluate(study, runner)))
+    for plan in plans:
+        notify(f"{plan.manifest['label']}: {counted(len(plan.entries), 'question')}, in {plan.path}")
+
+    async def work(runner: Runner) -> list[RunResults]:
+        runs = await runner.run(plans, invocation)
+        now = _account(sum(one.sent for one in runner.progress), sum(one.spent for one in runner.progress))
+        ever = _account(sum(run.spend.requests for run in runs), sum(run.spend.total for run in runs))
+        budget = "" if invocation.budget is None else f", of a budget of {dollars(invocation.budget)}"
+        notify(f"This command sent {now}. With earlier ones: {ever}{budget}.")
+        return runs
+
+    return asyncio.run(supervise(work))
+
+
+def _account(requests: int, cost: float) -> str:
+    return counted(requests, "request") + (f" for {dollars(cost)}" if cost else "")
 
 
 async def supervise(job: Callable[[Runner], Awaitable[T]]) -> tuple[T, bool]:

@@ -26,7 +26,7 @@ def frames(question: str, folder: Path | None, **flags: Any) -> None:
     import asyncio
 
     from asynceval.cli.output import notify
-    from asynceval.engine.preview import preview
+    from asynceval.cli.preview import preview
 
     folder = folder or Path("frames") / (re.sub(r"[^\w-]", "_", question) or "_")
     for part in asyncio.run(preview(settings(flags), question, folder, notify)):

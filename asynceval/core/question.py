@@ -68,6 +68,12 @@ class Question:
         return self.grader or ("choice" if self.options else "judge-score")
 
     @property
+    def sources(self) -> list[Source]:
+        """Of its clips, then its images, then its examples."""
+        shown_first = [source for example in self.examples for source in example.sources]
+        return [*(clip.source for clip in self.clips), *self.images, *shown_first]
+
+    @property
     def unit(self) -> str:
         """The sampling unit. The prefix keeps a group apart from a question of the same name."""
         return f"q:{self.rotation_of or self.id}" if self.group is None else f"g:{self.group}"

@@ -3,7 +3,8 @@
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -12,8 +13,8 @@ from asynceval.core.records import AttemptRecord
 from asynceval.core.reply import Action, Cause, Failure, Reply
 from asynceval.core.request import Request
 from asynceval.core.text import counted
-from asynceval.engine.exchange import Exchange, settle
-from asynceval.engine.party import Party
+from asynceval.engine.attempts import PaidRequest, settlement
+from asynceval.engine.hosted import HostedModel
 from asynceval.pool import Pool
 from asynceval.providers.base import WHOLE_BATCH, Body, ProviderError
 from asynceval.providers.bodies import body_size
@@ -39,9 +40,43 @@ def open_batches(folder: RunFolder) -> dict[str, list[AttemptRecord]]:
 @dataclass
 class _Waiting:
     request: Request
-    exchange: Exchange
+    paid: PaidRequest
     size: int
     result: asyncio.Future[Reply | Failure]
+
+
+class BatchQueue:
+    """The provider's queue, as our batches for one model find it. Once it was full they go one at a time."""
+
+    def __init__(self) -> None:
+        self.most_requests: int | None = None
+        """Half of a batch that did not fit though it was our only one."""
+        self._crowded = False
+        self._active = self._entered = 0
+        self._changed = asyncio.Condition()
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[Callable[[int], bool]]:
+        """Gives a function for the size of a batch that did not fit, which says whether to try again."""
+        async with self._changed:
+            await self._changed.wait_for(lambda: not (self._crowded and self._active))
+        self._active += 1
+        self._entered += 1
+        alone, entered = self._active == 1, self._entered
+
+        def did_not_fit(size: int) -> bool:
+            self._crowded = True
+            if alone and entered == self._entered:
+                self.most_requests = size // 2 or None
+                return size > 1
+            return True
+
+        try:
+            yield did_not_fit
+        finally:
+            self._active -= 1
+            async with self._changed:
+                self._changed.notify_all()
 
 
 class Batcher:
@@ -50,45 +85,50 @@ class Batcher:
     def __init__(
         self,
         folder: RunFolder,
-        party: Party,
+        model: HostedModel,
         pool: Pool,
+        queue: BatchQueue,
         *,
         poll: float,
         more_coming: Callable[[], bool],
         notify: Callable[[str], None],
     ) -> None:
-        assert party.provider.batches
-        self._api = party.provider.batches
+        assert model.provider.batches
+        self._api = model.provider.batches
         self.capacity = self._api.max_requests
-        self._folder, self._party, self._pool = folder, party, pool
+        self._folder, self._model, self._pool, self._queue = folder, model, pool, queue
         self._poll, self._more_coming, self._notify = poll, more_coming, notify
-        self._queue: list[_Waiting] = []
-        self._queued_bytes = 0
+        self._gathered: list[_Waiting] = []
+        self._gathered_bytes = 0
         self._last_queued = 0.0
         self._gatherer: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
+    @property
+    def waiting(self) -> dict[str, int]:
+        return {"batch": len(self._tasks)} if self._tasks else {}
+
     async def ask(
-        self, request: Request, attempts: Exchange, priority: int = 0, *, failed_before: bool = False
+        self, request: Request, paid: PaidRequest, priority: int = 0, *, failed_before: bool = False
     ) -> Reply | Failure:
-        if problem := self._party.provider.check(request):
+        if problem := self._model.provider.check(request):
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message=problem)
         size = body_size(self._api.entry(_custom_id(_new_tag(), 10**12), request))
         if size > self._api.max_bytes:
             return Failure(action=Action.FAIL, cause=Cause.TOO_LARGE, message="too large for a batch")
-        for _ in range(self._party.model.max_attempts):
-            await attempts.ready()
-            result = await self._enqueue(request, attempts, size)
+        for tried in range(1, self._model.settings.max_attempts + 1):
+            await paid.ready()
+            result = await self._enqueue(request, paid, size)
             if isinstance(result, Failure) and result.action is Action.STOP:
-                raise RunStopped(f"{self._party.model.name} refused the batch: {result.message}")
-            if isinstance(result, Reply) or result.action is Action.FAIL:
+                raise RunStopped(f"{self._model.settings.name} refused the batch: {result.message}")
+            if isinstance(result, Reply) or result.action is Action.FAIL or tried == result.most_attempts:
                 break
         return result
 
     async def collect_earlier(self, *, abandon: bool) -> None:
         """Journals the results of batches that were paid for and never collected."""
         for tag, attempts in open_batches(self._folder).items():
-            if (attempts[0]["role"], attempts[0]["sent_to"]) != (self._party.role, self._party.model.name):
+            if (attempts[0]["role"], attempts[0]["sent_to"]) != (self._model.role, self._model.settings.name):
                 continue
             self._notify(f"Collecting an earlier batch of {counted(len(attempts), 'request')}.")
             try:
@@ -101,32 +141,34 @@ class Batcher:
                     ) from None
                 results = [_ABANDONED] * len(attempts)
             for attempt, result in zip(attempts, results, strict=True):
-                settle(self._folder, self._party, attempt, attempt["context"], result, _age(attempt))
+                self._folder.record(
+                    settlement(self._model, attempt, attempt["context"], result, _age(attempt))
+                )
 
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _enqueue(self, request: Request, exchange: Exchange, size: int) -> asyncio.Future[Reply | Failure]:
-        if len(self._queue) >= self._api.max_requests or self._queued_bytes + size > self._api.max_bytes:
+    def _enqueue(self, request: Request, paid: PaidRequest, size: int) -> asyncio.Future[Reply | Failure]:
+        if len(self._gathered) >= self._api.max_requests or self._gathered_bytes + size > self._api.max_bytes:
             self._flush()
-        waiting = _Waiting(request, exchange, size, asyncio.get_running_loop().create_future())
-        self._queue.append(waiting)
-        self._queued_bytes += size
+        waiting = _Waiting(request, paid, size, asyncio.get_running_loop().create_future())
+        self._gathered.append(waiting)
+        self._gathered_bytes += size
         self._last_queued = time.monotonic()
         if self._gatherer is None or self._gatherer.done():
             self._gatherer = self._keep(asyncio.create_task(self._flush_when_quiet()))
         return waiting.result
 
     async def _flush_when_quiet(self) -> None:
-        while self._queue:
+        while self._gathered:
             await asyncio.sleep(GATHER_SECONDS)
             if not self._more_coming() and time.monotonic() - self._last_queued >= GATHER_SECONDS:
                 self._flush()
 
     def _flush(self) -> None:
-        members, self._queue, self._queued_bytes = self._queue, [], 0
+        members, self._gathered, self._gathered_bytes = self._gathered, [], 0
         self._keep(asyncio.create_task(self._see_through(members)))
 
     def _keep(self, task: asyncio.Task[None]) -> asyncio.Task[None]:
@@ -135,33 +177,57 @@ class Batcher:
         return task
 
     async def _see_through(self, members: list[_Waiting]) -> None:
+        while members := [member for member in members if not member.result.done()]:
+            async with self._queue.turn() as did_not_fit:
+                try:
+                    ended = await self._send(members[: self._queue.most_requests])
+                except (
+                    Exception
+                ) as error:  # The attempts stay open, and the next invocation looks for the batch.
+                    for member in members:
+                        if not member.result.done():
+                            member.result.set_exception(error)
+                    return
+                full = [
+                    result
+                    for _, result in ended
+                    if isinstance(result, Failure) and result.cause is Cause.QUEUE_FULL
+                ]
+                if full and did_not_fit(len(ended)):
+                    self._notify(
+                        "The batch queue is full, so batches now go one at a time, in sizes that fit."
+                    )
+                    ended = [(member, result) for member, result in ended if result != full[0]]
+                elif full:
+                    why = f"its batch queue has no room even for one request: {full[0].message}"
+                    ended = [
+                        (member, replace(full[0], action=Action.STOP, message=why)) for member in members
+                    ]
+            for member, result in ended:
+                if not member.result.done():
+                    member.result.set_result(result)
+
+    async def _send(self, members: list[_Waiting]) -> list[tuple[_Waiting, Reply | Failure]]:
         tag, begun = _new_tag(), []
         for member in members:
             try:
                 if not member.result.done():
-                    member.exchange.begin(tag)
+                    member.paid.begin(tag)
                     begun.append(member)
             except Exception as error:  # It belongs to the question that is waiting.
                 member.result.set_exception(error)
         if not begun:
-            return
-        attempts = [member.exchange.attempt for member in begun if member.exchange.attempt]
+            return []
+        attempts = [member.paid.attempt for member in begun if member.paid.attempt]
         entries = [
             self._api.entry(_custom_id(tag, attempt["attempt"]), member.request)
             for member, attempt in zip(begun, attempts, strict=True)
         ]
-        try:
-            refusal = await self._submit(tag, entries)
-            results = [refusal] * len(begun) if refusal else await self._results(tag, attempts)
-        except Exception as error:  # The attempts stay open, and the next invocation looks for the batch.
-            for member in begun:
-                if not member.result.done():
-                    member.result.set_exception(error)
-            return
+        refusal = await self._submit(tag, entries)
+        results = [refusal] * len(begun) if refusal else await self._results(tag, attempts)
         for member, attempt, result in zip(begun, attempts, results, strict=True):
-            member.exchange.end(result, _age(attempt))
-            if not member.result.done():
-                member.result.set_result(result)
+            member.paid.end(result, _age(attempt))
+        return list(zip(begun, results, strict=True))
 
     async def _submit(self, tag: str, entries: Sequence[Body]) -> Failure | None:
         try:
@@ -170,9 +236,13 @@ class Batcher:
         except RunStopped as error:
             return Failure(action=Action.STOP, cause=Cause.REQUEST, message=str(error))
         except ProviderError as error:
+            if error.failure.cause is Cause.QUEUE_FULL:
+                return error.failure
             return None if error.failure.maybe_billed else replace(error.failure, action=Action.STOP)
         self._remember(tag, batch_id)
-        self._notify(f"Submitted a batch of {counted(len(entries), 'request')} to {self._party.model.name}.")
+        self._notify(
+            f"Submitted a batch of {counted(len(entries), 'request')} to {self._model.settings.name}."
+        )
         return None
 
     async def _results(self, tag: str, attempts: Sequence[AttemptRecord]) -> Sequence[Reply | Failure]:
@@ -185,10 +255,10 @@ class Batcher:
         except ProviderError as error:
             why = str(error).rstrip(".")
             raise RunStopped(
-                f"A batch at {self._party.model.name} cannot be reached: {why}. Run again to collect it."
+                f"A batch at {self._model.settings.name} cannot be reached: {why}. Run again to collect it."
             ) from None
         otherwise = found.get(WHOLE_BATCH, _NOT_SERVED)
-        return [self._redacted(found.get(custom_id, otherwise)) for custom_id in ids]
+        return [self._pool.redacted(found.get(custom_id, otherwise)) for custom_id in ids]
 
     async def _find_lost(self, tag: str, ids: list[str], since: float) -> Mapping[str, Reply | Failure]:
         """The submission was cut off before its id was journalled, so it may or may not exist."""
@@ -211,15 +281,10 @@ class Batcher:
         return found
 
     def _remember(self, tag: str, batch_id: str) -> None:
-        role = self._party.role
+        role = self._model.role
         self._folder.record(
             {"type": "batch", "time": time.time(), "role": role, "batch": tag, "id": batch_id}
         )
-
-    def _redacted(self, result: Reply | Failure) -> Reply | Failure:
-        if isinstance(result, Reply):
-            return replace(result, text=self._pool.redact(result.text))
-        return replace(result, message=self._pool.redact(result.message))
 
 
 def _new_tag() -> str:

@@ -1,110 +1,274 @@
-"""The hard cap. Money is held before a request is sent, and what it did not use comes back."""
+"""The hard cap. A question's worst case is held before it starts, and what it did not use comes back."""
 
 import asyncio
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
-_ROUNDING = 1e-12
+from asynceval.core.errors import VideoError
+from asynceval.core.request import Shape
+from asynceval.core.text import counted, dollars
+from asynceval.engine.hosted import HostedModel
+from asynceval.engine.plan import Ask, RunPlan, Step
+from asynceval.media import MediaLibrary
+from asynceval.store.history import History
+from asynceval.store.reading import FolderView
+
+_ROUNDING = 1e-11
+_FEWEST_IMAGE_TOKENS = 16
+"""A request that was billed less for each image did not arrive whole, and bounds nothing."""
 
 
 class OutOfBudget(Exception):
     """No refund that could make room is still to come."""
 
 
-class Budget:
-    """`spent` is what the journals count, open attempts included; `held` is promised but not yet sent."""
+@dataclass(frozen=True, slots=True, eq=False)
+class Ticket:
+    """One question's claim on the budget: for its next attempt, and for its judging."""
 
-    def __init__(self, cap: float | None, spent: Callable[[], float]) -> None:
+    most_input: int | None = None
+    """Replaces the estimate's bound on its input tokens, for the last questions that a budget covers."""
+
+
+class Budget:
+    """`spent` is what the journals count, open attempts included. Tickets hold what is not yet sent."""
+
+    def __init__(self, cap: float | None, spent: float) -> None:
+        self.limited = cap is not None
         self.cap = math.inf if cap is None else cap
         self.spent = spent
-        self.held = 0.0
-        self._open = 0
-        """Tickets that will still end, and so may bring a refund."""
-        self._working = 0
-        """Started tickets that are not themselves waiting for money."""
+        self._held: dict[Ticket, float] = {}
+        self._held_in_all = 0.0
+        self._working: set[Ticket] = set()
+        """Those that can end, and so bring a refund, without more money."""
         self._top_ups: deque[tuple[Ticket, float, asyncio.Future[None]]] = deque()
         self._changed = asyncio.Event()
-
-    @property
-    def limited(self) -> bool:
-        return self.cap != math.inf
+        self._billed: dict[object, int] = {}
 
     def fits(self, amount: float) -> bool:
-        return not self.limited or self.spent() + self.held + amount <= self.cap + _ROUNDING
+        return self.spent + self._held_in_all + amount <= self.cap + _ROUNDING
 
-    async def admit(
-        self, price: Callable[[], Sequence[float]], set_aside: Callable[[], float]
-    ) -> list["Ticket"]:
-        """A ticket for each amount, all or none. Work already admitted is served first."""
-        while self._top_ups or not self.fits(sum(price()) + set_aside()):
-            if not self._open:
-                raise OutOfBudget
+    async def wait_for_room(self, amount: Callable[[], float]) -> bool:
+        """Whether the amount fits, now or after refunds. Work that has started is served first."""
+        while self._top_ups or not self.fits(amount()):
+            if not self._held:
+                return False
             self._changed.clear()
             await self._changed.wait()
-        return [Ticket(self, amount) for amount in price()]
+        return True
+
+    def try_hold(self, ticket: Ticket, amount: float) -> bool:
+        if not self.limited:
+            return True
+        extra = max(0.0, amount - self._held.get(ticket, 0.0))
+        if not self.fits(extra):
+            return False
+        self._move(ticket, extra)
+        return True
+
+    async def wait_to_hold(self, ticket: Ticket, amount: float) -> None:
+        """Raises OutOfBudget."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._top_ups.append((ticket, amount, waiter))
+        self.set_working(ticket, False)
+        await waiter
+
+    def set_working(self, ticket: Ticket, working: bool) -> None:
+        if self.limited and working:
+            self._working.add(ticket)
+        elif self.limited:
+            self._working.discard(ticket)
+            self.review()
+
+    def count(self, ticket: Ticket, amount: float) -> None:
+        """The journal now counts this much more, or less. A rise comes out of what the ticket holds."""
+        self.spent += amount
+        if self.limited and amount > 0:
+            self._move(ticket, -min(amount, self._held.get(ticket, 0.0)))
+
+    def close(self, ticket: Ticket) -> None:
+        if self.limited:
+            self._held_in_all -= self._held.pop(ticket, 0.0)
+            self.set_working(ticket, False)
 
     def review(self) -> None:
         """Call when money may have come back."""
         while self._top_ups:
             ticket, amount, waiter = self._top_ups[0]
             if not waiter.done():
-                if ticket.try_hold(amount):
+                if self.try_hold(ticket, amount):
                     waiter.set_result(None)
                 elif not self._working:
                     waiter.set_exception(OutOfBudget())
                 else:
                     break
-                ticket.resume()
+                self._working.add(ticket)
             self._top_ups.popleft()
         self._changed.set()
 
+    def note_billed(self, model: HostedModel, shape: Shape, tokens: int) -> None:
+        pictures = sum(view.count for view in shape.images) + sum(video.duration for video in shape.videos)
+        if self.limited and tokens - shape.text_bytes >= _FEWEST_IMAGE_TOKENS * pictures > 0:
+            key = _same_media(model, shape)
+            self._billed[key] = max(tokens, self._billed.get(key, 0))
 
-class Ticket:
-    """The money held for one question: its next attempt, and its judging."""
+    def most_input(self, model: HostedModel, shape: Shape) -> int | None:
+        """Such media costs no more than a whole request that had it, and a token is a byte or more."""
+        billed = self._billed.get(_same_media(model, shape))
+        return billed and billed + shape.text_bytes
 
-    __slots__ = ("_budget", "_open", "_working", "held")
+    def _move(self, ticket: Ticket, amount: float) -> None:
+        self._held[ticket] = self._held.get(ticket, 0.0) + amount
+        self._held_in_all += amount
 
-    def __init__(self, budget: Budget, amount: float = 0.0) -> None:
-        self._budget, self.held = budget, amount
-        self._open, self._working = True, False
-        budget.held += amount
-        budget._open += 1
 
-    def resume(self) -> None:
-        self._set_working(True)
+def _same_media(model: HostedModel, shape: Shape) -> object:
+    return (
+        model,
+        *shape.images,
+        *((video.width, video.height, math.ceil(video.duration)) for video in shape.videos),
+    )
 
-    def try_hold(self, amount: float) -> bool:
-        extra = max(0.0, amount - self.held)
-        if not self._budget.fits(extra):
-            return False
-        self._move(extra)
-        return True
 
-    async def wait_to_hold(self, amount: float) -> None:
-        """Raises OutOfBudget."""
-        waiter = asyncio.get_running_loop().create_future()
-        self._budget._top_ups.append((self, amount, waiter))
-        self._set_working(False)
-        self._budget.review()
-        await waiter
+@dataclass(eq=False)
+class _Line:
+    """One run's steps, waiting to be admitted."""
 
-    def hand_over(self, amount: float) -> None:
-        """The journal now counts this much of what was held."""
-        self._move(-min(amount, self.held))
+    folder: FolderView
+    steps: Iterator[Step]
+    upcoming: Step | None
+    admitted: deque[tuple[Step, Ticket]] = field(default_factory=deque)
+    stalled: bool = False
+    whole_worst_case: float = 0.0
 
-    def close(self) -> None:
-        if self._open:
-            self._open = False
-            self._budget._open -= 1
-            self._set_working(False)
-            self._move(-self.held)
-            self._budget.review()
 
-    def _move(self, amount: float) -> None:
-        self.held += amount
-        self._budget.held += amount
+class Admission:
+    """Starts the next questions when the budget covers their highest possible cost.
 
-    def _set_working(self, working: bool) -> None:
-        self._budget._working += working - self._working
-        self._working = working
+    All runs advance by the same fraction of their selections, and take each question together.
+    """
+
+    def __init__(self, budget: Budget, media: MediaLibrary) -> None:
+        self._budget, self._media = budget, media
+        self._lines: dict[RunPlan, _Line] = {}
+        self._refused: float | None = None
+        self._nobody_admitting = asyncio.Event()
+        self._nobody_admitting.set()
+
+    async def join(self, plan: RunPlan, folder: FolderView) -> None:
+        steps = plan.todo(folder.history)
+        self._lines[plan] = line = _Line(folder, steps, next(steps, None))
+        for ask in plan.asks(History()) if self._budget.limited else ():
+            if worst := (await self._pricing(plan, ask))(False)[0]:
+                line.whole_worst_case = worst * len(plan.entries) * plan.invocation["trials"]
+                break
+
+    def upcoming(self, plan: RunPlan) -> Step | None:
+        line = self._lines[plan]
+        return line.admitted[0][0] if line.admitted else line.upcoming
+
+    async def take(self, plan: RunPlan) -> tuple[Step, Ticket]:
+        """The run's upcoming step, with its money. Raises OutOfBudget."""
+        line = self._lines[plan]
+        if line.upcoming and not self._budget.limited:
+            step, line.upcoming = line.upcoming, next(line.steps, None)
+            return step, _FREE
+        while not line.admitted:
+            # Not a lock: a run must collect its step at once, since the next may wait for its refunds.
+            if not self._nobody_admitting.is_set():
+                await self._nobody_admitting.wait()
+                continue
+            self._nobody_admitting.clear()
+            try:
+                await self._admit_next()
+            finally:
+                self._nobody_admitting.set()
+        return line.admitted.popleft()
+
+    def leave(self, plan: RunPlan, *, stalled: bool) -> None:
+        line = self._lines[plan]
+        line.upcoming, line.stalled = None, line.stalled or stalled
+        while line.admitted:
+            self._budget.close(line.admitted.popleft()[1])
+
+    def stop_message(self) -> str:
+        budget, aside = self._budget, self._set_aside()
+        kept = f", {dollars(aside)} is kept for a run that stalled" if aside else ""
+        needs = f"could cost up to {dollars(self._refused)}" if self._refused else "might not fit"
+        message = (
+            f"The budget of {dollars(budget.cap)} is reached: {dollars(budget.spent)} is spent{kept}, "
+            f"and the next question {needs}. Raise --budget to continue."
+        )
+        if unknown := sum(line.folder.history.without_usage for line in self._lines.values()):
+            message += f" {without_usage(unknown)}"
+        return message
+
+    async def _admit_next(self) -> None:
+        if self._refused is not None:
+            raise OutOfBudget
+        heads = {plan: line.upcoming for plan, line in self._lines.items() if line.upcoming}
+        turns = {plan: plan.turn(step) for plan, step in heads.items()}
+        first = min(turns.values())
+        pricings = {
+            plan: await self._pricing(plan, heads[plan]) for plan, turn in turns.items() if turn == first
+        }
+
+        def prices(tight: bool) -> dict[RunPlan, tuple[float, int | None]]:
+            return {plan: price(tight) for plan, price in pricings.items() if self._lines[plan].upcoming}
+
+        def total(tight: bool = False) -> float:
+            return sum(amount for amount, _ in prices(tight).values()) + self._set_aside()
+
+        tight = not await self._budget.wait_for_room(total)
+        if tight and not self._budget.fits(total(tight)):
+            self._refused = total(tight) - self._set_aside()
+            raise OutOfBudget
+        for plan, (amount, most_input) in prices(tight).items():
+            line, ticket = self._lines[plan], Ticket(most_input)
+            self._budget.try_hold(ticket, amount)
+            line.admitted.append((heads[plan], ticket))
+            line.upcoming = next(line.steps, None)
+
+    async def _pricing(self, plan: RunPlan, step: Step) -> Callable[[bool], tuple[float, int | None]]:
+        """The worst that the step can cost at any later moment, and if `tight` the bound on its input."""
+        folder = self._lines[plan].folder
+        overrun = folder.history.overrun
+        if not isinstance(step, Ask):
+            size = len(folder.at(step.reply.offset)["text"].encode())
+            judging = plan.graders.worst_case(step.entry.question, size)
+            return lambda tight: (judging * overrun["judge"], None)
+        try:
+            shape = await step.prompter.shape(step.entry.question, self._media)
+        except VideoError:
+            return lambda tight: (0.0, None)
+        model, judging = step.prompter.model, plan.judging_worst_case(step)
+        usual = model.worst_case(shape) or 0.0
+
+        def price(tight: bool) -> tuple[float, int | None]:
+            most_input = self._budget.most_input(model, shape) if tight else None
+            asking = (model.worst_case(shape, most_input) or 0.0) if most_input else usual
+            return asking * overrun["model"] + judging * overrun["judge"], most_input
+
+        return price
+
+    def _set_aside(self) -> float:
+        """What stalled runs have left of their shares, which go by what each run could cost."""
+        stalled = [line for line in self._lines.values() if line.stalled and line.whole_worst_case]
+        if not stalled:
+            return 0.0
+        covered = min(1.0, self._budget.cap / sum(line.whole_worst_case for line in self._lines.values()))
+        return sum(
+            max(0.0, covered * line.whole_worst_case - line.folder.history.spend.total) for line in stalled
+        )
+
+
+_FREE = Ticket()
+
+
+def without_usage(replies: int) -> str:
+    return (
+        f"{counted(replies, 'reply', 'replies')} came without token usage, so each counts at its worst case, "
+        "far above what it is likely to cost. Have the host report usage, or lower --max-output-tokens."
+    )

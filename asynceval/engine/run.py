@@ -1,155 +1,445 @@
-"""One run with its folder open. What is left to ask and to grade is always derived from the journal."""
+"""Carries out one plan. `Execution._see_through` takes one question from the plan to its verdict."""
 
+import asyncio
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
 
-from asynceval.core.digest import digest
-from asynceval.core.errors import UsageError
-from asynceval.core.question import Question, Source
-from asynceval.core.records import InvocationRecord, Manifest
-from asynceval.core.results import Result, RunResults
-from asynceval.core.settings import Config
-from asynceval.core.text import counted
-from asynceval.core.version import __version__
-from asynceval.engine.composer import Composer
-from asynceval.engine.folders import Identity, check_continues
-from asynceval.engine.judging import Judging
-from asynceval.engine.selection import Selection
-from asynceval.store.history import is_due
-from asynceval.store.questions import Entry, read_rows, to_row, video_digests
-from asynceval.store.reading import assemble
+from asynceval.core.errors import Halted, RunStopped, VideoError
+from asynceval.core.question import Question
+from asynceval.core.reasoning import split_reasoning
+from asynceval.core.records import NO_CHOICE, Role, StopRecord, VerdictRecord
+from asynceval.core.reply import Cause, Failure, Reply
+from asynceval.core.request import Request
+from asynceval.core.text import dollars, well_formed
+from asynceval.engine.attempts import PaidRequest, giving_up
+from asynceval.engine.batching import Batcher
+from asynceval.engine.budget import Admission, Budget, OutOfBudget, Ticket
+from asynceval.engine.plan import Ask, Grade, RunPlan, Step
+from asynceval.engine.prefixes import Prefix, cacheable_tokens, shared_prefixes
+from asynceval.engine.progress import Tracker
+from asynceval.engine.reuse import Reuse
+from asynceval.media import MediaLibrary
+from asynceval.pool import Pool
+from asynceval.scoring.graders import Grader, Verdict
+from asynceval.store.reading import FolderView
 from asynceval.store.writing import RunFolder
 
-Job = tuple[Entry, int]
-"""A question and a trial of it."""
+VERDICT_TRIES = 3
+LOOKAHEAD_PER_DECODER = 8
+"""Questions that are prepared or queued beyond those in flight, so that no decoder or pool sits idle."""
+JUDGE_BACKLOG = 256
+"""Replies that may wait for the judge, beyond those it is reading, before the model is held back."""
+_READ_ON_THE_LOOP = 20_000
+"""Characters. Reading a longer reply could stall the requests in flight."""
+
+Stage = Literal["preparing", "following", "asking", "judging"]
 
 
-@dataclass
-class Run:
-    folder: RunFolder
-    manifest: Manifest
-    units: list[list[Entry]]
-    trials: int
-    judging: Judging
-    composer: Composer | None
-    """None if the replies are all there is to be, and only grading is left."""
+@dataclass(slots=True)
+class _Started:
+    """A question on its way."""
 
-    def jobs(self, unit: list[Entry]) -> list[Job]:
-        return [(entry, trial) for entry in unit for trial in range(self.trials)]
+    ticket: Ticket
+    stage: Stage = "preparing"
+    request: PaidRequest | None = None
 
-    def result(self, job: Job) -> Result:
-        return self.folder.history.result(*job, self.judging.grading)
-
-    def needs_reply(self, job: Job) -> bool:
-        if self.composer is None:
-            return False
-        reply = self.folder.history.replies.get(job[0].reply_key(job[1]))
-        return is_due(reply, self.composer.party.model.max_output_tokens)
-
-    def needs_work(self, job: Job) -> bool:
-        if self.needs_reply(job):
-            return True
-        result = self.result(job)
-        return result.reply_at is not None and result.outcome in ("pending", "unjudged")
-
-    def unanswered(self) -> Iterator[Question]:
-        return (e.question for unit in self.units for e in unit if any(map(self.needs_reply, self.jobs([e]))))
-
-    def results(self) -> RunResults:
-        entries = {entry.question.id: entry for unit in self.units for entry in unit}
-        return assemble(self.folder.path, self.manifest, self.folder.history, entries, None)
+    @property
+    def role(self) -> Role:
+        return "judge" if self.stage == "judging" else "model"
 
 
-class Enrolment:
-    """Keys the selected questions against what the folder holds, and then writes them into it."""
+@dataclass(frozen=True)
+class Shared:
+    """What all the runs of one command draw on."""
 
+    media: MediaLibrary
+    budget: Budget
+    admission: Admission
+    reuse: Reuse
+    notify: Callable[[str], None]
+
+
+class Execution:
     def __init__(
-        self,
-        folder: RunFolder,
-        identity: Identity,
-        selection: Selection,
-        judging: Judging,
-        digests: Mapping[Source, str],
+        self, plan: RunPlan, folder: RunFolder, shared: Shared, senders: Mapping[Role, Pool | Batcher]
     ) -> None:
-        check_continues(identity, folder.path)  # Again, now that no other process can change it.
-        self._folder, self._identity, self._selection, self._judging = folder, identity, selection, judging
-        self._digests = digests
-        self._stored = {row["id"]: (row["request"], video_digests(row)) for row in read_rows(folder.path)}
-        if self._stored and not any(question.id in self._stored for question in selection.dataset.questions):
-            raise UsageError(f"{folder.path} holds a run on other questions. Choose another --out.")
-        self.manifest = identity.manifest(folder.path, selection.origin, selection.dataset.layout)
-        settings = identity.digest
-        self.units = [[self._entry(settings, question) for question in unit] for unit in selection.units]
+        self.plan, self.folder = plan, folder
+        self.tracker = Tracker(plan, folder, shared.media, shared.notify, budgeted=shared.budget.limited)
+        self._shared, self._budget, self._senders = shared, shared.budget, senders
+        self._at_stage: Counter[Stage] = Counter()
+        self._prefixes = shared_prefixes(plan, folder.history)
+        self._has_twins = shared.reuse.has_twins(plan)
+        self._started: dict[asyncio.Task[None], _Started] = {}
+        self._feeder: asyncio.Task[None] | None = None
+        self._room = asyncio.Event()
+        self._closed: set[Role] = set()
+        """The roles that nothing more may be sent to."""
+        self._stalled: RunStopped | None = None
+        self._crash: BaseException | None = None
+        self._out_of_budget = self._needs_money = False
 
-    def commit(self, run: Run, config: Config, deviations: list[str], notify: Callable[[str], None]) -> None:
-        entries = [entry for unit in self.units for entry in unit]
-        self._report_changes(entries, config, notify)
-        prompt = self._judging.task.prompt
-        rows = (to_row(entry, prompt(entry.question), self._videos(entry.question)) for entry in entries)
-        self._folder.describe(self.manifest, rows)
-        model = run.composer.party if run.composer else None
-        invocation: InvocationRecord = {
-            "type": "invocation",
-            "time": time.time(),
-            "version": __version__,
-            "selected": [entry.question.id for entry in entries],
-            "population": self._selection.population,
-            "seed": config.seed,
-            "trials": run.trials,
-            "grading": self._judging.grading,
-            "max_output_tokens": self._identity.max_output_tokens,
-            "base_urls": self._identity.base_urls,
-            "quota": model.quota if model else {},
-            "prices": {
-                party.role: party.tariff.rates if party.tariff else None
-                for party in (model, self._judging.judge)
-                if party
-            },
-            "budget": config.budget,
-            "deviations": deviations,
-            "notes": self._selection.dataset.notes,
+    async def _see_through(self, step: Step, started: _Started) -> None:
+        """Raises RunStopped, Halted or OutOfBudget if the question has to be left for another time."""
+        due: Step | None = step
+        text = None
+        while due:
+            if self._has_twins and (copy := self._shared.reuse.find(self.plan, self.folder, due)):
+                self.folder.record(copy)
+            elif isinstance(due, Grade):
+                if not await self._grade(due, text, started):
+                    return
+            elif reply := await self._ask(due, started):
+                self.tracker.replied(reply)
+                text = well_formed(reply.text)
+            else:
+                return
+            due = self.plan.next_step(self.folder.history, step.place, step.trial)
+
+    async def _ask(self, ask: Ask, started: _Started) -> Reply | None:
+        question, prompter = ask.entry.question, ask.prompter
+        if not prompter.has_media(question):
+            return await self._ask_model(ask, started, prompter.text_request(question))
+        try:
+            async with AsyncExitStack() as leases:
+                request, times = await prompter.request(question, ask.trial, self._shared.media, leases)
+                prefix = self._prefixes.pop(ask.key, None)
+                if prefix and cacheable_tokens(prompter.model.provider, request.shape):
+                    return await self._ask_in_turn(ask, started, request, times, prefix)
+                return await self._ask_model(ask, started, request, times)
+        except VideoError as error:
+            self.folder.record(giving_up("model", question.id, ask.key, Cause.VIDEO, str(error)))
+            return None
+
+    async def _ask_in_turn(
+        self, ask: Ask, started: _Started, request: Request, times: list[list[float]], prefix: Prefix
+    ) -> Reply | None:
+        if prefix.being_written:
+            self._move(started, "following")
+        if not await prefix.take_turn():
+            return await self._ask_model(
+                ask, started, replace(request, cache_key=prefix.key, cached=True), times
+            )
+        reply = None
+        try:
+            # A leader that has to wait for money lets the others go, as it may need their refunds.
+            let_go = partial(prefix.release, warm=True)
+            reply = await self._ask_model(ask, started, replace(request, cache_key=prefix.key), times, let_go)
+        finally:
+            prefix.release(warm=reply is not None)
+        return reply
+
+    async def _ask_model(
+        self,
+        ask: Ask,
+        started: _Started,
+        request: Request,
+        times: list[list[float]] | None = None,
+        before_waiting: Callable[[], None] | None = None,
+    ) -> Reply | None:
+        """`times` are those of the frames, and None if the request has no media."""
+        model = ask.prompter.model
+        fields: dict[str, Any] = {
+            "max_output_tokens": model.settings.max_output_tokens,
+            "frames": times or [],
         }
-        self._folder.record(invocation)
-
-    def _videos(self, question: Question) -> list[str | None]:
-        """A video that has gone missing keeps its last digest, so that its paid replies still count."""
-        now = [self._digests.get(clip.source) for clip in question.clips]
-        if None in now and len(before := self._stored.get(question.id, ("", []))[1]) == len(now):
-            return [new or old or None for new, old in zip(now, before, strict=True)]
-        return now
-
-    def _entry(self, settings: str, question: Question) -> Entry:
-        clips = [
-            (video, clip.source.fps, clip.start, clip.end, clip.label)
-            for video, clip in zip(self._videos(question), question.clips, strict=True)
-        ]
-        request = digest(
-            settings, question.id, self._judging.task.prompt(question), clips, question.subtitles
+        if times is not None:
+            shape = request.shape
+            fields["expected_input"] = model.provider.estimate(shape).expected
+            fields["images"] = sum(view.count for view in shape.images)
+        paid = PaidRequest(
+            folder=self.folder,
+            model=model,
+            budget=self._budget,
+            ticket=started.ticket,
+            question=ask.entry.question.id,
+            key=ask.key,
+            worst=model.worst_case(request.shape, started.ticket.most_input) if model.tariff else None,
+            fields=fields,
+            keep_back=self.plan.judging_worst_case(ask) if self._budget.limited else 0.0,
+            before_waiting=before_waiting,
         )
-        return Entry(question, request, digest(question.text, question.answer, length=8))
+        self._move(started, "asking")
+        reply = await self._send(request, paid, started, ask.place)
+        if reply and reply.usage and times is not None:
+            self._budget.note_billed(model, shape, reply.usage.input)
+        return reply
 
-    def _report_changes(self, entries: list[Entry], config: Config, notify: Callable[[str], None]) -> None:
-        history = self._folder.history
-        changed = [
-            entry.question.id
-            for entry in entries
-            if (stored := self._stored.get(entry.question.id))
-            and stored[0] != entry.request
-            and Entry(entry.question, stored[0], "").reply_key(0) in history.replies
-        ]
-        if changed:
-            notify(
-                f"The text or video of {counted(len(changed), 'answered question')} has changed (such as "
-                f"{changed[0]}). They are asked again; the old replies stay in the journal."
-            )
-        if history.invocation and history.invocation["base_urls"] != self._identity.base_urls:
-            before, now = ", ".join(history.invocation["base_urls"]), ", ".join(self._identity.base_urls)
-            notify(f"Continuing at {now}; earlier replies came from {before}.")
-        if config.budget is not None and history.spend.unpriced:
-            notify(
-                f"{counted(history.spend.unpriced, 'earlier request')} in this folder had no known price, "
-                "and the budget cannot count them."
-            )
-        for warning in history.warnings:
-            notify(warning)
+    async def _grade(self, step: Grade, text: str | None, started: _Started) -> bool:
+        """Whether the grader gave a verdict."""
+        text = self.folder.at(step.reply.offset)["text"] if text is None else text
+        if len(text) > _READ_ON_THE_LOOP:
+            found = await asyncio.to_thread(_grade, step, text, _unread(self.folder, step))
+        else:
+            found = _grade(step, text, _unread(self.folder, step))
+        if not isinstance(found, Request):
+            self.folder.record(found)
+            return True
+        self._move(started, "judging")
+        paid = self.judging(step.entry.question, step.key, step.grader_id, found, started.ticket)
+        for _ in range(VERDICT_TRIES):
+            if (said := await self._send(found, paid, started, step.place)) is None:
+                return False
+            if step.key in self.folder.history.verdicts:
+                return True
+        cut_off = said and said.status == "truncated"
+        why = (
+            "it was cut off: raise --judge-max-output-tokens"
+            if cut_off
+            else f"it said {said and said.text[:80]!r}"
+        )
+        paid.give_up(Cause.MALFORMED, f"the judge gave no readable verdict in {VERDICT_TRIES} tries; {why}")
+        return False
+
+    def judging(
+        self, question: Question, key: str, grader_id: str, request: Request, ticket: Ticket
+    ) -> PaidRequest:
+        judge, grader = self.plan.graders.judge, self.plan.graders.by_name[question.grader_name][grader_id]
+        assert judge
+        return PaidRequest(
+            folder=self.folder,
+            model=judge,
+            budget=self._budget,
+            ticket=ticket,
+            question=question.id,
+            key=key,
+            worst=judge.worst_case(request.shape),
+            fields={"grader": grader_id},
+            read=lambda said: _read(grader, question, said.text) if said.status == "answered" else {},
+        )
+
+    async def _send(self, request: Request, paid: PaidRequest, started: _Started, place: int) -> Reply | None:
+        role = paid.model.role
+        if role in self._closed:
+            raise Halted
+        started.request = paid
+        priority = (place << 30) // len(
+            self.plan.entries
+        )  # Runs that share a pool advance by equal fractions.
+        failed_before = paid.key in self.folder.history.given_up
+        try:
+            result = await self._senders[role].ask(request, paid, priority, failed_before=failed_before)
+        except RunStopped as error:
+            if role == "model":
+                raise
+            raise RunStopped(
+                f"The judge stopped. The replies are kept, and are judged on the next run. {error}"
+            ) from None
+        except OutOfBudget:
+            if paid.failure:
+                cap = dollars(self._budget.cap)
+                paid.give_up(Cause.BUDGET, f"{paid.failure.message} (a retry would not fit in {cap})")
+            raise
+        if isinstance(result, Failure):
+            paid.give_up(result.cause, result.message)
+            return None
+        return result
+
+    async def _after_twins(self, step: Step, started: _Started) -> None:
+        """Another run may be buying the same reply or verdict at this moment."""
+        async with AsyncExitStack() as stack:
+            self._move(started, "following")
+            self._budget.set_working(started.ticket, False)
+            await stack.enter_async_context(self._shared.reuse.turn(step))
+            self._budget.set_working(started.ticket, True)
+            self._move(started, "preparing")
+            await self._see_through(step, started)
+
+    # What follows starts questions in sample order, as fast as the model and the judge take them.
+
+    async def work(self) -> None:
+        """Returns when nothing is left that can be done."""
+        try:
+            if self.tracker.precise_at is None and not self._closed:
+                self._feeder = asyncio.create_task(self._feed())
+                await asyncio.wait([self._feeder])
+                if not self._feeder.cancelled():
+                    self._feeder.result()
+            self._shared.admission.leave(self.plan, stalled=self._stalled is not None)
+            while self._started:
+                await asyncio.wait(list(self._started))
+        finally:
+            tasks = [*self._started, *([self._feeder] if self._feeder else [])]
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+        if self._crash:
+            raise self._crash
+
+    def close(self, *roles: Role) -> None:
+        """Sends nothing more to these. Requests in flight finish; a batch is left to be collected later."""
+        if self._closed.issuperset(roles):
+            return
+        self._closed.update(roles)
+        if self._feeder:
+            self._feeder.cancel()
+        for task, started in self._started.items():
+            if started.role in roles and not (started.request and started.request.halt()):
+                task.cancel()
+
+    def stall(self, error: RunStopped, role: Role = "judge") -> None:
+        """Answers that were bought are still judged if only the model has stopped."""
+        self._stalled = self._stalled or error
+        self._shared.admission.leave(self.plan, stalled=True)
+        self.close("model", role)
+
+    @property
+    def is_open(self) -> bool:
+        return not self._closed
+
+    @property
+    def is_preparing(self) -> bool:
+        return self._at_stage["preparing"] > 0
+
+    @property
+    def waiting_for(self) -> str | None:
+        """What holds the run up, in words."""
+        for role, sender in self._senders.items():
+            if self._at_stage["asking" if role == "model" else "judging"] and (waits := sender.waiting):
+                return ("the judge's " if role == "judge" else "") + max(waits, key=waits.__getitem__)
+        if self._at_stage["preparing"] > self._at_stage["asking"]:
+            for busy in self._shared.media.busy:
+                return f"{busy.name} ({busy.done:,}/{busy.total:,} videos)"
+        return "budget" if self._needs_money else None
+
+    def stop_record(self, *, interrupted: bool) -> StopRecord:
+        stop: StopRecord = {"type": "stop", "time": time.time(), "reason": "finished", "message": ""}
+        try:
+            self.folder.check_writable()
+        except RunStopped as error:  # Even if all was asked: not all was kept.
+            return stop | {"reason": "error", "message": str(error)}
+        if (count := self.tracker.precise_at) is not None:
+            message = f"The score reached the precision asked for after {count:,} questions."
+            return stop | {"reason": "precision", "message": message, "questions": count}
+        if self.tracker.finished:
+            return stop
+        if interrupted:
+            return stop | {
+                "reason": "interrupted",
+                "message": "Interrupted. The same command continues the run.",
+            }
+        if self._stalled:
+            return stop | {"reason": "error", "message": str(self._stalled)}
+        if self._out_of_budget:
+            return stop | {"reason": "budget", "message": self._shared.admission.stop_message()}
+        return stop | {"reason": "interrupted", "message": "Stopped early. `asynceval run` continues it."}
+
+    async def _feed(self) -> None:
+        admission = self._shared.admission
+        begin = self._after_twins if self._has_twins else self._see_through
+        while upcoming := admission.upcoming(self.plan):
+            while not (self._has_room() and self.tracker.may_start(upcoming.place)):
+                self._room.clear()
+                await self._room.wait()
+            self._needs_money = True
+            try:
+                step, ticket = await admission.take(self.plan)
+            except OutOfBudget:
+                self._out_of_budget = True
+                return
+            finally:
+                self._needs_money = False
+            self._budget.set_working(ticket, True)
+            self._at_stage["preparing"] += 1
+            started = _Started(ticket)
+            task = asyncio.create_task(begin(step, started))
+            self._started[task] = started
+            task.add_done_callback(partial(self._finish, step))
+
+    def _has_room(self) -> bool:
+        model, judge, at_stage = self._senders.get("model"), self._senders.get("judge"), self._at_stage
+        if judge and at_stage["judging"] >= judge.capacity + JUDGE_BACKLOG:
+            return False
+        lookahead = LOOKAHEAD_PER_DECODER * max(2, self._shared.media.workers)
+        ahead = at_stage["preparing"] + at_stage["asking"] + at_stage["following"] * self._has_twins
+        return ahead < (model.capacity if model else 0) + lookahead
+
+    def _move(self, started: _Started, stage: Stage) -> None:
+        self._at_stage[started.stage] -= 1
+        self._at_stage[stage] += 1
+        started.stage = stage
+        self._room.set()
+
+    def _finish(self, step: Step, task: asyncio.Task[None]) -> None:
+        started = self._started.pop(task)
+        self._at_stage[started.stage] -= 1
+        if started.request:
+            started.request.abandon()
+        error = Halted() if task.cancelled() else task.exception()
+        if error is None:
+            try:
+                self.tracker.settled(step)
+            except RunStopped as stop:
+                self.stall(stop)
+            if self.tracker.precise_at is not None:
+                self.close("model", "judge")
+        elif isinstance(error, RunStopped):
+            self.stall(error, started.role)
+        elif isinstance(error, OutOfBudget):
+            self._out_of_budget = True
+            if self._feeder:
+                self._feeder.cancel()
+        elif not isinstance(error, Halted):
+            self._crash = self._crash or error
+            self.close("model", "judge")
+        self._budget.close(started.ticket)
+        self._room.set()
+
+
+def take_free_steps(plan: RunPlan, folder: FolderView, reuse: Reuse) -> None:
+    """Copies what other folders hold and grades what needs no request, whatever is left of the budget."""
+    if not folder.history.replies and not reuse.has_sources(plan):
+        return
+    for step in plan.todo(folder.history):
+        due: Step | None = step
+        while due:
+            found: Any = reuse.find(plan, folder, due)
+            if found is None and isinstance(due, Grade):
+                found = _grade(due, folder.at(due.reply.offset)["text"], _unread(folder, due))
+            if found is None or isinstance(found, Request):
+                break
+            folder.record(found)
+            due = plan.next_step(folder.history, step.place, step.trial)
+
+
+def _unread(folder: FolderView, step: Grade) -> str | None:
+    """What the judge has said already, in a batch that was collected later or before a reader was mended."""
+    earlier = folder.history.unread.get(step.key)
+    return None if earlier is None or earlier.offset is None else folder.at(earlier.offset)["text"]
+
+
+def _grade(step: Grade, reply: str, judge_said: str | None) -> VerdictRecord | Request:
+    """The record of the grader's verdict, or else what it must ask the judge. Reasoning is never graded."""
+    question, answer = step.entry.question, split_reasoning(reply)[0]
+    found = step.grader.grade(question, answer) if answer.strip() else None
+    record: Any = {
+        "type": "verdict",
+        "time": time.time(),
+        "attempt": None,
+        "key": step.key,
+        "question": question.id,
+        "grader": step.grader_id,
+    }
+    if not isinstance(found, Request):
+        record.update(_fields(found) or {"choice": NO_CHOICE})
+    elif judge_said and (read := _read(step.grader, question, judge_said)):
+        record.update(read, text=judge_said)
+    else:
+        return found
+    verdict: VerdictRecord = record
+    return verdict
+
+
+def _read(grader: Grader, question: Question, judge_said: str) -> dict[str, Any]:
+    return _fields(grader.read(question, judge_said))
+
+
+def _fields(verdict: Verdict | None) -> dict[str, Any]:
+    if verdict is None:
+        return {}
+    fields = {"choice": verdict.choice, "score": verdict.score, "value": verdict.value}
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,27 +1,39 @@
-"""The one runner: takes open runs that share pools and a budget, and works until each can go no further."""
+"""The one runner: takes plans of any benchmarks and lengths, and works until each can go no further."""
 
 import asyncio
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from typing import Any
 
-from asynceval.core.collector import collector_relaxed
+from asynceval.core.collector import collector_paused, collector_relaxed
 from asynceval.core.errors import Halted, RunStopped
 from asynceval.core.paths import cache_root
-from asynceval.core.records import StopRecord
+from asynceval.core.question import Question
+from asynceval.core.records import Role, StopRecord
 from asynceval.core.reply import Failure
-from asynceval.core.settings import Config
-from asynceval.core.text import dollars
-from asynceval.engine.admission import Admission
-from asynceval.engine.batching import Batcher, open_batches
-from asynceval.engine.budget import Budget, OutOfBudget, Ticket
-from asynceval.engine.errand import Dispatcher, judge_exchange
-from asynceval.engine.lane import Lane
-from asynceval.engine.party import Party
-from asynceval.engine.run import Run
-from asynceval.engine.watch import Progress
-from asynceval.pool import Pools
+from asynceval.core.request import Text
+from asynceval.core.results import RunResults
+from asynceval.core.settings import Invocation
+from asynceval.engine.batching import Batcher, BatchQueue, open_batches
+from asynceval.engine.budget import Admission, Budget, OutOfBudget, Ticket
+from asynceval.engine.hosted import HostedModel
+from asynceval.engine.plan import RunPlan
+from asynceval.engine.planning import media_library
+from asynceval.engine.progress import Progress, opening_notices
+from asynceval.engine.reuse import reusing
+from asynceval.engine.run import Execution, Shared, take_free_steps
+from asynceval.pool import Pool, Pools
+from asynceval.store.history import History
+from asynceval.store.journal import RESERVE_BYTES
+from asynceval.store.manifest import add_to_experiment, read_experiment
+from asynceval.store.placing import check_continues
+from asynceval.store.questions import Entry, to_row
+from asynceval.store.reading import assemble, read_run
+from asynceval.store.writing import RunFolder, locked, open_folder, writable
+
+JUDGE_TRIAL_SECONDS = 60
 
 
 class Runner:
@@ -29,208 +41,238 @@ class Runner:
         self.notify = notify
         self.started = False
         self.interrupted = False
-        self.stops: list[StopRecord] = []
-        """How each run of the latest `work` ended."""
-        self._lanes: list[Lane] = []
+        self._executions: list[Execution] = []
         self._pools: Pools | None = None
         self._asides: list[asyncio.Task[None]] = []
 
     @property
     def progress(self) -> list[Progress]:
-        return [lane.watch.progress for lane in self._lanes]
+        return [execution.tracker.progress for execution in self._executions]
 
     def wind_down(self) -> None:
-        """Sends nothing more, and lets the requests in flight finish. Cancel `work` to stop at once."""
+        """Sends nothing more, and lets the requests in flight finish. Cancel `run` to stop at once."""
         self.interrupted = True
-        for lane in self._lanes:
-            lane.close("model", "judge")
+        for execution in self._executions:
+            execution.close("model", "judge")
         if self._pools:
             self._pools.halt()
         for aside in self._asides:
             aside.cancel()
 
-    async def work(
-        self,
-        runs: Sequence[Run],
-        config: Config,
-        *,
-        spent: Callable[[], float] | None = None,
-        limit: int | None = None,
-        record_stop: bool = True,
-    ) -> None:
-        budget = Budget(config.budget, spent or (lambda: sum(run.folder.history.spend.total for run in runs)))
-        admission = Admission(runs, budget)
-        self.started = True
+    async def run(self, plans: Sequence[RunPlan], invocation: Invocation) -> list[RunResults]:
+        self._executions = []
         async with AsyncExitStack() as stack:
+            media = await stack.enter_async_context(media_library(invocation, self.notify))
+            experiments = {plan.experiment for plan in plans if plan.experiment}
+            for experiment in experiments if invocation.budget is not None else ():
+                stack.enter_context(locked(experiment))  # Two processes could each spend the whole budget.
+            reserve = max(RESERVE_BYTES // len(plans), 1 << 20)
+            folders = {plan: stack.enter_context(open_folder(plan.path, reserve)) for plan in plans}
+            reuse = stack.enter_context(reusing(folders, invocation.reuse, self.notify))
+            for plan, folder in folders.items():
+                check_continues(plan.manifest, plan.path)  # Again, now that no other process can change it.
+                if plan.prompter:
+                    await plan.prompter.check_limits(
+                        (ask.entry.question for ask in plan.asks(folder.history)), media
+                    )
+            for experiment in experiments:
+                with writable(experiment):
+                    add_to_experiment(
+                        experiment, [plan.path for plan in plans if plan.experiment == experiment]
+                    )
+            ours = {
+                plan for plan, folder in folders.items() if self._open(plan, folder, alone=len(plans) == 1)
+            }
+            self.started = True
             stack.enter_context(collector_relaxed())
+            owner = " ".join(sorted({str((plan.experiment or plan.path).resolve()) for plan in plans}))
             self._pools = pools = await stack.enter_async_context(
-                Pools(cache_root(config.cache_dir), self.notify)
+                Pools(cache_root(invocation.cache_dir), self.notify, owner=owner)
             )
-            try:
-                stalled = await self._collect_batches(runs, pools, config)
-                self._lanes = [Lane(n, run, admission, config, self.notify) for n, run in enumerate(runs)]
-                for lane in self._lanes:
-                    self._connect(lane, pools, config, stack)
-                    if stalled:
-                        lane.stall(stalled, "judge")
-                if self.interrupted:
-                    self.wind_down()
-                await self._aside(self._try_judge(pools, budget, always=limit is not None))
-                async with asyncio.TaskGroup() as group:
-                    for lane in self._lanes:
-                        group.create_task(lane.work(limit))
-                if limit is None and not self.interrupted:
-                    await self._aside(self._delete_uploads(pools))
-            except asyncio.CancelledError:
-                self.interrupted = True
-                raise
-            finally:
-                self.stops = [self._stop(lane, admission) for lane in self._lanes]
-                for lane, stop in zip(self._lanes, self.stops, strict=True):
-                    if record_stop:
-                        lane.run.folder.record(stop)
+            queues = {model: BatchQueue() for plan in plans for model in plan.models}
 
-    async def _aside(self, step: Coroutine[Any, Any, None]) -> None:
-        """A step outside the lanes, which winding down may cut short."""
-        self._asides = [task := asyncio.create_task(step)]
-        try:
-            await asyncio.wait([task])
-        finally:
-            task.cancel()
-            await asyncio.gather(task, return_exceptions=True)
-        if not task.cancelled():
-            task.result()
+            def batcher(plan: RunPlan, model: HostedModel) -> Batcher:
+                made = Batcher(
+                    folders[plan],
+                    model,
+                    pools.pool(model.provider),
+                    queues[model],
+                    poll=invocation.batch_poll,
+                    more_coming=lambda: any(one.is_preparing for one in self._executions if one.plan is plan),
+                    notify=self.notify,
+                )
+                stack.push_async_callback(made.close)
+                return made
 
-    async def _collect_batches(self, runs: Sequence[Run], pools: Pools, config: Config) -> RunStopped | None:
-        """With or without --batch now: what an earlier batch bought must not be bought again."""
+            stalled: dict[RunPlan, RunStopped] = {}
 
-        async def collect() -> None:
-            for run in runs:
-                for party in (run.composer and run.composer.party, run.judging.judge):
-                    if party and party.provider.batches and open_batches(run.folder):
-                        batcher = self._batcher(run, party, pools, config, lambda: False)
-                        await batcher.collect_earlier(abandon=config.abandon_batches)
-                for name in {attempts[0]["sent_to"] for attempts in open_batches(run.folder).values()}:
+            async def collect(plan: RunPlan) -> None:
+                """With or without --batch now: what an earlier batch bought must not be bought again."""
+                try:
+                    for model in (model for model in plan.models if model.provider.batches):
+                        await batcher(plan, model).collect_earlier(abandon=invocation.abandon_batches)
+                except RunStopped as error:
+                    stalled[plan] = error
+                    return
+                for name in {attempts[0]["sent_to"] for attempts in open_batches(folders[plan]).values()}:
                     self.notify(
                         f"A batch sent to {name} stays open, counted as spent. A run with it collects it."
                     )
 
-        try:
-            await self._aside(collect())
-        except RunStopped as error:
-            return error
-        return None
+            await self._aside(*(collect(plan) for plan, folder in folders.items() if open_batches(folder)))
+            spent = sum(folder.history.spend.total - plan.uncounted for plan, folder in folders.items())
+            budget = Budget(invocation.budget, spent + spent_by_other_runs(plans, invocation))
+            shared = Shared(media, budget, Admission(budget, media), reuse, self.notify)
+            for plan, folder in folders.items():
+                take_free_steps(plan, folder, reuse)
+                await shared.admission.join(plan, folder)
+                for ask in plan.asks(folder.history):
+                    ask.prompter.announce(ask.entry.question, media)
+                senders: dict[Role, Pool | Batcher] = {
+                    model.role: batcher(plan, model) if model.batch else pools.pool(model.provider)
+                    for model in plan.models
+                }
+                self._executions.append(execution := Execution(plan, folder, shared, senders))
+                if plan in stalled:
+                    execution.stall(stalled[plan])
+            stops = await self._work(pools, budget, ours)
+            with collector_paused():
+                return [_results(plan, folder, stops[plan]) for plan, folder in folders.items()]
 
-    def _batcher(
-        self, run: Run, party: Party, pools: Pools, config: Config, more_coming: Callable[[], bool]
-    ) -> Batcher:
-        return Batcher(
-            run.folder,
-            party,
-            pools.pool(party.provider),
-            poll=config.batch_poll,
-            more_coming=more_coming,
-            notify=self.notify,
+    def _open(self, plan: RunPlan, folder: RunFolder, *, alone: bool) -> bool:
+        """Writes the plan into its folder. Returns whether the folder's score now goes by it."""
+        if plan.purpose == "audit":
+            folder.record({"type": "audit", "time": time.time(), "grading": plan.graders.record})
+        if plan.purpose != "run" and folder.history.invocation:
+            return False
+        for notice in opening_notices(plan, folder, alone=alone):
+            self.notify(notice)
+        folder.describe(
+            plan.manifest, (to_row(entry, *_texts(plan, entry.question)) for entry in plan.entries)
         )
+        folder.record(plan.invocation | {"time": time.time()})
+        return True
 
-    def _connect(self, lane: Lane, pools: Pools, config: Config, stack: AsyncExitStack) -> None:
-        def dispatcher(party: Party) -> Dispatcher:
-            if not party.batch:
-                return pools.pool(party.provider)
-            batcher = self._batcher(
-                lane.run, party, pools, config, lambda: lane.desk.at_stage["preparing"] > 0
+    async def _work(self, pools: Pools, budget: Budget, ours: set[RunPlan]) -> dict[RunPlan, StopRecord]:
+        executions = self._executions
+        watching = asyncio.create_task(self._note_waits())
+        try:
+            if self.interrupted:
+                self.wind_down()
+            judges = dict.fromkeys(
+                (one.plan.graders.judge, one.plan.graders.record["grader"]) for one in executions
             )
-            stack.push_async_callback(batcher.close)
-            return batcher
-
-        if lane.run.composer:
-            lane.desk.model = dispatcher(lane.run.composer.party)
-        if lane.run.judging.judge:
-            lane.desk.judge = dispatcher(lane.run.judging.judge)
-
-    async def _try_judge(self, pools: Pools, budget: Budget, *, always: bool) -> None:
-        """One small request, so that a judge that cannot work is found before any answer is paid for."""
-        for lane in self._lanes:
-            run, judging = lane.run, lane.run.judging
-            grader = judging.grading["grader"]
-            if lane.desk.closed or not judging.judge:
-                continue
-            if not always and any(
-                grader in other.run.folder.history.working_graders for other in self._lanes
+            await self._aside(
+                *(self._try_judge(judge, name, pools, budget) for judge, name in judges if judge)
+            )
+            # One run's crash must not cancel another's paid requests, nor reach the user wrapped in a group.
+            for ending in await asyncio.gather(*(one.work() for one in executions), return_exceptions=True):
+                if ending is not None:
+                    raise ending
+            if not self.interrupted and all(
+                one.tracker.finished and one.plan.purpose == "run" for one in executions
             ):
-                return
-            if question := next(filter(judging.may_ask_judge, run.unanswered()), None):
-                break
-        else:
+                # Uploads are kept for as long as a run may be resumed.
+                prompters = filter(None, (one.plan.prompter for one in executions))
+                senders = {prompter.model for prompter in prompters if prompter.viewing.input == "video"}
+                await self._aside(*(pools.pool(model.provider).delete_uploads() for model in senders))
+        except asyncio.CancelledError:
+            self.interrupted = True
+            raise
+        finally:
+            watching.cancel()
+            stops = {one.plan: one.stop_record(interrupted=self.interrupted) for one in executions}
+            for one in executions:
+                if one.plan in ours:
+                    one.folder.record(stops[one.plan])
+        return stops
+
+    async def _note_waits(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            for execution in self._executions:
+                execution.tracker.note_wait(execution.waiting_for)
+
+    async def _aside(self, *steps: Coroutine[Any, Any, None]) -> None:
+        """Steps outside the questions, which winding down may cut short."""
+        self._asides = tasks = [asyncio.create_task(step) for step in steps]
+        for ending in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(ending, Exception):
+                raise ending
+
+    async def _try_judge(self, judge: HostedModel, name: str | None, pools: Pools, budget: Budget) -> None:
+        """One small request, so that a judge that cannot work is found before any answer is paid for."""
+        users = [
+            one
+            for one in self._executions
+            if (one.plan.graders.judge, one.plan.graders.record["grader"]) == (judge, name)
+        ]
+        if any(
+            one.plan.purpose != "probe" and one.plan.graders.judge_ids & one.folder.history.working_graders
+            for one in users
+        ):
             return
-        assert judging.judge
-        ticket = Ticket(budget)
-        ticket.resume()
-        request, exchange = judge_exchange(
-            run, budget, ticket, question, question.answer, f"0:{grader}:check"
+        trials = (
+            (one, ask.entry.question, *found)
+            for one in users
+            if one.is_open and one.plan.graders.judge_ids
+            for ask in replace(one.plan, purpose="run").asks(one.folder.history)
+            for found in one.plan.graders.judge_requests(ask.entry.question, ask.entry.question.answer)
         )
+        if (trial := next(trials, None)) is None:
+            return
+        execution, question, grader_id, request = trial
+        budget.set_working(ticket := Ticket(), True)
+        paid = execution.judging(question, f"0:{grader_id}:check", grader_id, request, ticket)
         try:
-            result = await pools.pool(judging.judge.provider).ask(request, exchange)
+            deadline = min(JUDGE_TRIAL_SECONDS, judge.settings.patience)
+            result = await pools.pool(judge.provider).ask(request, paid, deadline=deadline)
             if isinstance(result, Failure):
-                self.notify(
-                    f"The judge failed a trial request: {result.message.rstrip('.')}. "
-                    "Replies can be judged later."
-                )
-            elif result.status == "truncated":
+                raise RunStopped(f"It failed a trial request: {result.message.rstrip('.')}.")
+            if result.status == "truncated":
                 raise RunStopped("Its verdict was cut off: raise --judge-max-output-tokens.")
         except RunStopped as error:
-            why = judging.judge.with_flags(str(error))
-            for lane in self._lanes:
-                lane.stall(
-                    RunStopped(f"The judge cannot be used, so the model was not asked. {why}"), "judge"
-                )
+            for one in users:
+                if one.plan.graders.judge_ids:
+                    one.stall(RunStopped(f"The judge cannot be used, so the model was not asked. {error}"))
         except (OutOfBudget, Halted):
             pass
         finally:
-            exchange.abandon()
-            ticket.close()
-
-    async def _delete_uploads(self, pools: Pools) -> None:
-        """Uploads are kept for as long as a run may be resumed."""
-        if all(lane.watch.finished for lane in self._lanes):
-            for composer in (lane.run.composer for lane in self._lanes):
-                if composer and composer.viewing.input == "video":
-                    await pools.pool(composer.party.provider).delete_uploads()
-
-    def _stop(self, lane: Lane, admission: Admission) -> StopRecord:
-        stop: StopRecord = {"type": "stop", "time": time.time(), "reason": "finished", "message": ""}
-        try:
-            lane.run.folder.check_writable()
-        except RunStopped as error:
-            stop["reason"], stop["message"] = "error", str(error)  # Even if all was asked: not all was kept.
-            return stop
-        if (units := lane.watch.precise_at) is not None:
-            stop["questions"] = sum(map(len, lane.run.units[:units]))
-            stop["reason"] = "precision"
-            stop["message"] = (
-                f"The score reached the precision asked for after {stop['questions']:,} questions."
-            )
-        elif lane.watch.finished:
-            pass
-        elif self.interrupted:
-            stop["reason"], stop["message"] = (
-                "interrupted",
-                "Interrupted. The same command continues the run.",
-            )
-        elif lane.error:
-            stop["reason"], stop["message"] = "error", str(lane.error)
-        elif lane.out_of_budget:
-            stop["reason"], stop["message"] = "budget", _budget_message(admission)
-        else:
-            stop["reason"], stop["message"] = "interrupted", "Stopped early. `asynceval run` continues it."
-        return stop
+            paid.abandon()
+            budget.close(ticket)
 
 
-def _budget_message(admission: Admission) -> str:
-    budget = admission.budget
-    kept = f", {dollars(aside)} is kept for a model that stalled" if (aside := admission.set_aside) else ""
-    needs = f"could cost up to {dollars(admission.refused)}" if admission.refused else "might not fit"
-    return (
-        f"The budget of {dollars(budget.cap)} is reached: {dollars(budget.spent())} is spent{kept}, "
-        f"and the next step {needs}. Raise --budget to continue."
+def spent_by_other_runs(plans: Sequence[RunPlan], invocation: Invocation) -> float:
+    """A budget covers the whole of an experiment folder, whichever of its runs this command continues."""
+    if invocation.budget is None:
+        return 0.0
+    listed = {
+        path
+        for experiment in {plan.experiment for plan in plans}
+        if experiment
+        for path in read_experiment(experiment)
+    }
+    return sum(History.read(path).spend.total for path in listed - {plan.path for plan in plans})
+
+
+def _texts(plan: RunPlan, question: Question) -> tuple[str, str]:
+    """The prompt, and the text that precedes it."""
+    before = (
+        plan.prompter.preamble(question)
+        if plan.prompter and (question.examples or question.subtitles)
+        else ()
     )
+    return plan.task.prompt(question), "\n\n".join(part.text for part in before if isinstance(part, Text))
+
+
+def _results(plan: RunPlan, folder: RunFolder, stop: StopRecord) -> RunResults:
+    if plan.purpose != "run":
+        return replace(
+            read_run(plan.path, plan.graders.record if plan.purpose == "audit" else None), stop=stop
+        )
+    unselected = {
+        name: Entry(Question(id=name, text="", answer=""), request, "")
+        for name, request in plan.earlier_requests.items()
+    }
+    entries = unselected | {entry.question.id: entry for entry in plan.entries}
+    return assemble(plan.path, plan.manifest, folder.history, entries, None)

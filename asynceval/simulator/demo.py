@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from asynceval.core.settings import Config, Judge, Model, Price
-from asynceval.engine.experiments import ablations
-from asynceval.engine.study import Variation
+from asynceval.engine.planning import Variation, ablations
 from asynceval.simulator.settings import QUICK_FAULTS, SimulatorSettings
 
 SETTINGS = SimulatorSettings(rpm=3000, window=1, latency=0.05, fault_rate=0.03, faults=QUICK_FAULTS)
@@ -32,4 +31,4 @@ def demo_studies(data: dict[str, Path], folder: Path, url: str) -> Iterator[tupl
 
     yield config("video-tt", "large", "small"), [{}]
     gameplay = config("gameplayqa", "large")
-    yield gameplay, ablations(gameplay)
+    yield gameplay, ablations()

@@ -1,14 +1,13 @@
 """The journal folded into what is known: replies, verdicts, failures, open attempts and money."""
 
-import re
-from functools import cache
+from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from asynceval.core.errors import UsageError
 from asynceval.core.records import (
     NO_CHOICE,
-    RULES,
     AttemptRecord,
     BatchRecord,
     Grading,
@@ -18,12 +17,11 @@ from asynceval.core.records import (
 from asynceval.core.reply import ReplyStatus
 from asynceval.core.results import Result, Spend
 from asynceval.core.text import counted
-from asynceval.store import lines
+from asynceval.store import first_release, lines
 from asynceval.store.questions import Entry
 
 WARNINGS_LISTED = 5
 _ROUNDING = 1e-9
-_SIMULATED_REQUEST = re.compile(r"(?:.*[_-])?sim\d{8}")
 
 
 class KnownReply(NamedTuple):
@@ -33,26 +31,24 @@ class KnownReply(NamedTuple):
     cost: float
     latency: float | None
     offset: int
-
-
-def is_due(reply: KnownReply | None, max_output_tokens: int | None) -> bool:
-    """A reply is bought again only if it was cut off and the output cap has since been raised."""
-    if reply is None:
-        return True
-    return reply.status == "truncated" and (reply.max_output_tokens or 0) < (max_output_tokens or 0)
+    input_tokens: int | None
+    expected_input: int | None
+    images: int | None
 
 
 class KnownVerdict(NamedTuple):
     choice: str | None
     score: float | None
+    value: float | None
     cost: float
     offset: int | None
+    """Only for a judge's."""
 
 
-@cache
-def _by_rules(choice: str) -> KnownVerdict:
+@lru_cache(1024)
+def _by_rule(choice: str | None, score: float | None, value: float | None) -> KnownVerdict:
     """Its record says nothing more, so all that chose one letter can share an object."""
-    return KnownVerdict(choice, None, 0.0, None)
+    return KnownVerdict(choice, score, value, 0.0, None)
 
 
 class History:
@@ -63,8 +59,10 @@ class History:
         self.stop: StopRecord | None = None
         self.replies: dict[str, KnownReply] = {}
         self.verdicts: dict[str, KnownVerdict] = {}
-        self.given_up: dict[str, str] = {}
-        """Why, by reply key or verdict key."""
+        self.unread: dict[str, KnownVerdict] = {}
+        """Whole replies of a judge that no verdict has been read from yet."""
+        self.given_up: dict[str, tuple[str, str]] = {}
+        """The cause and the message, by reply key or verdict key."""
         self.open_attempts: dict[int, AttemptRecord] = {}
         self.batches: dict[str, BatchRecord] = {}
         self.working_graders: set[str] = set()
@@ -72,6 +70,9 @@ class History:
         self.spend = Spend()
         self.overrun = {"model": 1.0, "judge": 1.0}
         """The most that an attempt was billed, as a multiple of its estimated worst case."""
+        self.without_usage = 0
+        """Replies that stay counted at their worst case, since the host did not say what they used."""
+        self.last_reply_time: float | None = None
         self.simulated = False
         """The simulator gave a reply or a verdict, under whatever model's name."""
         self.video_warnings: dict[str, None] = {}
@@ -125,7 +126,9 @@ class History:
                 self._settle(record, record["role"])
                 self.spend.rate_limited += record["cause"] == "rate_limit" and not record["final"]
                 if record["final"]:
-                    self.given_up[record["key"]] = record["message"]
+                    self.given_up[record["key"]] = record["cause"], record["message"]
+            case "probe":
+                self._settle(record, record["role"])
             case "batch":
                 self.batches[record["batch"]] = record
             case "invocation":
@@ -135,37 +138,56 @@ class History:
             case "stop":
                 self.stop = record
 
-    def result(self, entry: Entry, trial: int, grading: Grading) -> Result:
-        result, key = Result(entry.question, trial), entry.reply_key(trial)
+    def reply(self, key: str, max_output_tokens: int | None) -> KnownReply | None:
+        """A reply is bought again only if it was cut off and the output cap has since been raised."""
         reply = self.replies.get(key)
-        if reply is None or is_due(reply, self.invocation["max_output_tokens"] if self.invocation else None):
+        if (
+            reply
+            and reply.status == "truncated"
+            and (reply.max_output_tokens or 0) < (max_output_tokens or 0)
+        ):
+            return None
+        return reply
+
+    def verdict(self, entry: Entry, reply: KnownReply, graders: Iterable[str]) -> KnownVerdict | str:
+        """The first verdict that finds an answer stands. Until there is one, the grader whose turn it is."""
+        verdict = _by_rule(NO_CHOICE, None, None)
+        for grader in graders:
+            if (found := self.verdicts.get(entry.verdict_key(reply.serial, grader))) is None:
+                return grader
+            if (verdict := found).choice != NO_CHOICE:
+                break
+        return verdict
+
+    def result(self, entry: Entry, trial: int, grading: Grading) -> Result:
+        question, key = entry.question, entry.reply_key(trial)
+        result = Result(question, trial)
+        reply = self.reply(key, self.invocation["max_output_tokens"] if self.invocation else None)
+        if reply is None:
             if key in self.given_up:
-                result.outcome, result.error = "failed", self.given_up[key]
+                result.outcome, (result.cause, result.error) = "failed", self.given_up[key]
             return result
         result.cost, result.latency, result.reply_at = reply.cost, reply.latency, reply.offset
-        if reply.status != "answered":
-            result.outcome = reply.status
-            return result
-        verdict = None
-        if entry.question.options and grading["extraction"] != "judge":
-            verdict = self.verdicts.get(entry.verdict_key(reply.serial, RULES))
-            result.graded_by = "rules"
-            if verdict is None:
+        result.input_tokens, result.expected_input, result.images = reply[-3:]
+        result.outcome = reply.status
+        if reply.status == "answered":
+            graders = grading.get("graders") or first_release.graders(grading)
+            verdict = self.verdict(entry, reply, graders.get(question.grader_name, ()))
+            if isinstance(verdict, str):
+                why = self.given_up.get(entry.verdict_key(reply.serial, verdict))
+                result.outcome = "unjudged" if why else "pending"
+                result.cause, result.error = why or (None, None)
                 return result
-        if verdict is None or (verdict.choice == NO_CHOICE and grading["extraction"] == "auto"):
-            key = entry.verdict_key(reply.serial, grading["grader"])
-            verdict, result.graded_by = self.verdicts.get(key), "judge"
-        if verdict is None:
-            result.graded_by = None
-            if key in self.given_up:
-                result.outcome, result.error = "unjudged", self.given_up[key]
-            return result
-        result.cost += verdict.cost
-        result.verdict_at = verdict.offset
-        if verdict.choice == NO_CHOICE:
-            result.outcome = "no_choice"
-        else:
-            result.outcome, result.choice, result.score = "answered", verdict.choice, verdict.score
+            result.cost += verdict.cost
+            result.verdict_at = verdict.offset
+            result.graded_by = "rules" if verdict.offset is None else "judge"
+            if verdict.choice == NO_CHOICE:
+                result.outcome = "no_choice"
+            else:
+                result.choice, result.score, result.value = verdict[:3]
+        # A plugin's own rubric can judge a reply with no gold answer to go by.
+        if not question.answer and (question.options or question.grader):
+            result.outcome = "unscored"
         return result
 
     def _note_number(self, number: int) -> None:
@@ -182,27 +204,37 @@ class History:
             cost,
             record.get("latency"),
             offset,
+            record["usage"].get("input") if "usage" in record else None,
+            record.get("expected_input"),
+            record.get("images"),
         )
+        self.last_reply_time = record["time"]
         if model := record.get("model"):
             self.served_by[model] = self.served_by.get(model, 0) + 1
 
     def _apply_verdict(self, record: Any, offset: int) -> None:
-        key, cost = record["key"], 0.0
+        key = record["key"]
         # If damage took the reply, a new one must not get its serial and inherit this verdict.
         self._note_number(int(key.partition(":")[0]))
-        if record["attempt"] is not None:
-            cost = self._settle(record, "judge")
-        if record["grader"] == RULES:
-            self.verdicts[key] = _by_rules(record["choice"])
-        elif "choice" in record or "score" in record:
+        if record["attempt"] is None and "text" not in record:
+            self.verdicts[key] = _by_rule(record.get("choice"), record.get("score"), record.get("value"))
+            return
+        cost = self._settle(record, "judge")
+        verdict = KnownVerdict(record.get("choice"), record.get("score"), record.get("value"), cost, offset)
+        if verdict[:3] != (None, None, None):
             self.working_graders.add(record["grader"])
-            self.verdicts[key] = KnownVerdict(record.get("choice"), record.get("score"), cost, offset)
+            earlier = self.unread.pop(key, None)
+            self.verdicts[key] = verdict._replace(cost=earlier.cost) if earlier and not cost else verdict
+        elif record.get("status") == "answered":
+            self.unread[key] = verdict
 
     def _settle(self, record: Any, role: str) -> float:
         """A record without a cost leaves its attempt's worst case counted as spent."""
+        if not self.simulated:
+            self.simulated = record.get("simulated") or first_release.simulated(record, self.invocation)
+        if "origin" in record:
+            return record["origin"]["cost"] or 0.0
         attempt = self.open_attempts.pop(record["attempt"], None)
-        if not self.simulated and "sim" in (request_id := record.get("request_id") or ""):
-            self.simulated = bool(_SIMULATED_REQUEST.fullmatch(request_id))
         spend, tokens = self.spend, self.spend.tokens[role]
         for name, count in record.get("usage", {}).items():
             tokens[name] = tokens.get(name, 0) + count
@@ -210,6 +242,7 @@ class History:
         cost: float | None = record.get("cost")
         if cost is None:
             spend.unpriced += reserved is None and record["attempt"] is not None
+            self.without_usage += reserved is not None and record["type"] != "failure"
             return 0.0
         if role == "model":
             spend.model += cost

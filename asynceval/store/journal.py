@@ -16,7 +16,7 @@ SYNC_SECONDS = 0.5
 class Journal:
     """Holds back some disk space, and gives it up when the disk fills, for the replies still in flight."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, reserve: int = RESERVE_BYTES) -> None:
         self.path = folder / lines.JOURNAL
         self.fault: OSError | None = None
         """Set once a write has failed. Nothing more may be sent."""
@@ -26,7 +26,7 @@ class Journal:
         self._reserve = folder / ".reserve"
         self._dirty = False
         _mend_tail(self.path)
-        _allocate(self._reserve, RESERVE_BYTES)
+        _allocate(self._reserve, reserve)
         self._file = self.path.open("ab", buffering=0)
         self._size = self.path.stat().st_size
         self._closed = threading.Event()

@@ -22,6 +22,10 @@ class Entry:
     """A hash of the question's id and of all that shapes its request."""
     gold: str
     """A hash of what a grader is told besides the reply."""
+    digests: tuple[str | None, ...] = ()
+    """Of the content of each of the question's `sources`. None where one could not be read."""
+    plain: tuple[str, str] = ("", "")
+    """The hashes of a plugin's `arrange` and `judge_prompt` that the keys leave out."""
 
     def reply_key(self, trial: int) -> str:
         return f"{self.request}:{trial}"
@@ -30,8 +34,9 @@ class Entry:
         return f"{serial}:{grader}:{self.gold}"
 
 
-def to_row(entry: Entry, prompt: str, digests: Iterable[str | None]) -> dict[str, Any]:
-    question = entry.question
+def to_row(entry: Entry, prompt: str, before: str) -> dict[str, Any]:
+    """`before` is the text that precedes the prompt."""
+    question, digests = entry.question, iter(entry.digests)
     clips = [
         _present(
             path=clip.source.path,
@@ -42,7 +47,11 @@ def to_row(entry: Entry, prompt: str, digests: Iterable[str | None]) -> dict[str
             end=clip.end,
             label=clip.label,
         )
-        for clip, digest in zip(question.clips, digests, strict=True)
+        for clip, digest in zip(question.clips, digests, strict=False)
+    ]
+    images = [
+        _present(path=image.path, member=image.member, digest=digest)
+        for image, digest in zip(question.images, digests, strict=False)
     ]
     return _present(
         id=question.id,
@@ -59,6 +68,10 @@ def to_row(entry: Entry, prompt: str, digests: Iterable[str | None]) -> dict[str
         fields=dict(question.fields or {}) or None,
         rotation_of=question.rotation_of,
         clips=clips or None,
+        images=images or None,
+        example_digests=list(digests) or None,
+        plain=entry.plain,
+        before=before or None,
         prompt=prompt,
     )
 
@@ -70,6 +83,7 @@ def from_row(row: dict[str, Any]) -> Entry:
         answer=row["answer"],
         options=row.get("options"),
         clips=tuple(map(_clip, row["clips"])) if "clips" in row else (),
+        images=tuple(map(_source, row["images"])) if "images" in row else (),
         group=row.get("group"),
         tags=row.get("tags"),
         distractors=row.get("distractors"),
@@ -83,6 +97,11 @@ def from_row(row: dict[str, Any]) -> Entry:
 
 def video_digests(row: dict[str, Any]) -> list[str]:
     return [clip.get("digest", "") for clip in row.get("clips", ())]
+
+
+def source_digests(row: dict[str, Any]) -> list[str | None]:
+    own = [*row.get("clips", ()), *row.get("images", ())]
+    return [source.get("digest") for source in own] + list(row.get("example_digests", ()))
 
 
 def read_rows(folder: Path) -> Iterator[dict[str, Any]]:
@@ -120,6 +139,9 @@ def _present(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
+def _source(row: dict[str, Any]) -> Source:
+    return Source(row["path"], row.get("member"), row.get("fps"))
+
+
 def _clip(row: dict[str, Any]) -> Clip:
-    source = Source(row["path"], row.get("member"), row.get("fps"))
-    return Clip(source, row.get("start"), row.get("end"), row.get("label"))
+    return Clip(_source(row), row.get("start"), row.get("end"), row.get("label"))

@@ -1,6 +1,7 @@
 """Reading a run folder. It takes no lock, so it works while the run is going."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,13 +20,40 @@ def find_runs(path: Path) -> list[Path]:
     return read_experiment(path) or [path]
 
 
-def read_run(path: Path, grading: Grading | None = None) -> RunResults:
+def read_run(path: Path, grading: Grading | None = None, *, whole: bool = False) -> RunResults:
+    """`whole` adds the answered questions that the latest selection leaves out."""
     manifest = read_manifest(path)
     with collector_paused():
         # A writer stores questions before the invocation that selects them, so read in the other order.
         history = History.read(path)
         entries = {row["id"]: from_row(row) for row in read_rows(path)}
-        return assemble(path, manifest, history, entries, grading)
+        run = assemble(path, manifest, history, entries, grading)
+        return _with_unselected(run, history, entries) if whole and run.unselected else run
+
+
+def _with_unselected(run: RunResults, history: History, entries: Mapping[str, Entry]) -> RunResults:
+    """Each is graded as it last was, and they stand in the order of the widest selection."""
+    invocations = [record for record in read_records(run.path) if record["type"] == "invocation"]
+    latest = {name: invocation for invocation in invocations for name in invocation["selected"]}
+    selected = set(run.invocation["selected"])
+    invocations.sort(key=lambda invocation: -len(invocation["selected"]))
+    names = [
+        name
+        for name in dict.fromkeys(name for invocation in invocations for name in invocation["selected"])
+        if name in entries and (name in selected or entries[name].reply_key(0) in history.replies)
+    ]
+    trials = min(latest[name]["trials"] for name in names)
+    population = max((one["population"] for one in invocations), key=lambda one: one["questions"])
+    return replace(
+        run,
+        invocation=run.invocation | {"selected": names, "population": population, "trials": trials},
+        results=[
+            history.result(entries[name], trial, latest[name]["grading"])
+            for name in names
+            for trial in range(trials)
+        ],
+        unselected=0,
+    )
 
 
 def assemble(
@@ -42,6 +70,7 @@ def assemble(
         )
     grading = grading or invocation["grading"]
     trials = range(invocation["trials"])
+    others = entries.keys() - invocation["selected"] if len(entries) > len(selected) else ()
     return RunResults(
         path=path,
         manifest=manifest | {"simulated": manifest["simulated"] or history.simulated},
@@ -52,6 +81,10 @@ def assemble(
         stop=history.stop,
         served_by=history.served_by,
         warnings=history.warnings,
+        unselected=sum(
+            entries[name].reply_key(0) in history.replies and not entries[name].question.rotation_of
+            for name in others
+        ),
     )
 
 
@@ -82,3 +115,28 @@ class RecordReader:
 
     def __exit__(self, *_: object) -> None:
         self._file.close()
+
+
+class FolderView:
+    """A run folder as it stands, or as it would with some more records. It never writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._reader: RecordReader | None = None
+        self._unwritten: list[Any] = []
+        with collector_paused():
+            self.history = History.read(path)
+
+    def record(self, record: Record) -> None:
+        self._unwritten.append(record)
+        self.history.apply(record, -len(self._unwritten))
+
+    def at(self, offset: int) -> dict[str, Any]:
+        if offset < 0:
+            return dict(self._unwritten[-offset - 1])
+        self._reader = self._reader or RecordReader(self.path)
+        return self._reader.at(offset)
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.__exit__()

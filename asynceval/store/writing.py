@@ -2,35 +2,33 @@
 
 import errno
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from asynceval.core.collector import collector_paused
 from asynceval.core.errors import RunStopped, UsageError
 from asynceval.core.records import AttemptRecord, Manifest, Record
-from asynceval.store.history import History, KnownReply
 from asynceval.store.journal import RESERVE_BYTES, Journal
 from asynceval.store.lines import JOURNAL
-from asynceval.store.manifest import MANIFEST, write_manifest
+from asynceval.store.manifest import MANIFEST, read_manifest, write_manifest
 from asynceval.store.questions import merge_rows
-from asynceval.store.reading import RecordReader
+from asynceval.store.reading import FolderView, RecordReader
 
 _LOCK = ".lock"
 
 
-class RunFolder:
-    def __init__(self, path: Path, journal: Journal, reader: RecordReader) -> None:
-        self.path = path
+class RunFolder(FolderView):
+    def __init__(self, path: Path, journal: Journal) -> None:
+        super().__init__(path)
         self._journal = journal
-        self._reader = reader
-        with collector_paused():
-            self.history = History.read(path)
+        self._reader = RecordReader(path)  # Now, in case the folder is deleted during the run.
 
     def describe(self, manifest: Manifest, rows: Iterable[dict[str, Any]]) -> None:
         with writable(self.path):
+            if (self.path / MANIFEST).exists():
+                manifest = manifest | {"created": read_manifest(self.path)["created"]}
             write_manifest(self.path, manifest)
             merge_rows(self.path, rows)
 
@@ -74,29 +72,34 @@ class RunFolder:
             f"Nothing more was sent. {steps}, and then run the same command again."
         )
 
-    def text_of(self, reply: KnownReply) -> str:
-        return str(self._reader.at(reply.offset)["text"])
+
+@contextmanager
+def open_folder(path: Path, reserve: int = RESERVE_BYTES) -> Iterator[RunFolder]:
+    with ExitStack() as stack:
+        with writable(path):
+            if not path.exists():
+                stack.callback(_remove_if_unused, path)
+            stack.enter_context(locked(path))
+            journal = Journal(path, reserve)
+        stack.callback(journal.close)
+        yield stack.enter_context(closing(RunFolder(path, journal)))
 
 
 @contextmanager
-def open_folder(path: Path) -> Iterator[RunFolder]:
-    with ExitStack() as stack:
-        with writable(path):
-            is_new = not path.exists()
-            path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock = FileLock(path / _LOCK, timeout=0, thread_local=False)
-                lock.acquire()
-            except Timeout:
-                raise UsageError(
-                    f"Another asynceval is writing to {path}. Wait for it, stop it, or choose another --out."
-                ) from None
-            if is_new:
-                stack.callback(_remove_if_unused, path)
-            stack.callback(lock.release)
-            journal = Journal(path)
-        stack.callback(journal.close)
-        yield RunFolder(path, journal, stack.enter_context(RecordReader(path)))
+def locked(path: Path) -> Iterator[None]:
+    lock = FileLock(path / _LOCK, timeout=0, thread_local=False)
+    with writable(path):
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UsageError(
+                f"Another asynceval is writing to {path}. Wait for it, stop it, or choose another --out."
+            ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _remove_if_unused(path: Path) -> None:

@@ -5,7 +5,6 @@ import pytest
 
 from asynceval import UsageError
 from asynceval.engine import batching
-from asynceval.engine.quote import quote
 from asynceval.simulator import Simulator
 from tests.rig import Session, until, write_questions
 
@@ -70,7 +69,7 @@ async def test_what_expired_is_submitted_again(options, simulator):
 
 async def test_a_tight_budget_takes_rounds_and_holds(options, simulator):
     session = Session(**options, budget=0.003)
-    assert (await quote(session.study()))["batch_rounds"] > 1
+    assert (await session.quote())["batch_rounds"] > 1
     await session
     assert len({entry.batch for entry in simulator.ledger.billed("m")}) > 1
     assert simulator.ledger.cost <= 0.003
@@ -79,11 +78,10 @@ async def test_a_tight_budget_takes_rounds_and_holds(options, simulator):
 async def test_batches_are_split_by_bytes(options, simulator):
     simulator.configure(max_batch_mb=0.002)
     session = Session(**options)
-    study = session.study()
-    for party in (study.specs[0].party, study.judging.judge):
-        party.provider.batches.max_bytes = 1800
-    session.study = lambda: study
-    assert (await session)["complete"]
+    [plan] = await session.plans()
+    for model in plan.models:
+        model.provider.batches.max_bytes = 1800
+    assert (await session.runner.run([plan], session.config))[0].stop["reason"] == "finished"
     assert len({entry.batch for entry in simulator.ledger.billed("j")}) > 2
 
 

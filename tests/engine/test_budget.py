@@ -7,7 +7,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from asynceval import UsageError
-from asynceval.engine.evaluate import evaluate
 from asynceval.simulator import Simulator, SimulatorSettings
 from asynceval.store import read_run
 from tests.rig import Session, completion, error, number_of, scripted, write_questions
@@ -67,9 +66,9 @@ async def test_every_bought_answer_can_still_be_judged(tmp_path):
             data=data, base_url=server.url, judge_base_url=server.url, budget=0.12, **CENT, **judging
         )
         card = await session
-    # A cent tries the judge, and each group of two costs four.
-    assert outcomes(session) == ["answered"] * 4 + ["pending"] * 16
-    assert card["cost_usd"] == pytest.approx(0.09)
+    # A cent tries the judge, and each question costs two. The last group is begun, and left out of the score.
+    assert outcomes(session) == ["answered"] * 5 + ["pending"] * 15
+    assert (card["cost_usd"], card["metrics"]["accuracy"]["n"]) == (pytest.approx(0.11), 4)
 
 
 async def test_a_stop_never_skips_ahead_to_cheaper_questions(tmp_path):
@@ -182,7 +181,7 @@ def test_the_simulators_ledger_never_passes_the_cap(prices, room, concurrency, f
             journal = folder / "run" / "journal.jsonl"
             for kill in [*kills, None]:
                 session, start = Session(**options), len(simulator.ledger)
-                running = asyncio.create_task(evaluate(session.study(), session.runner))
+                running = asyncio.create_task(session.runner.run(await session.plans(), session.config))
                 while not running.done() and (kill is None or len(simulator.ledger) < start + kill):  # noqa: ASYNC110
                     await asyncio.sleep(0.001)
                 # What a kill would leave is the journal as it stands at this instant.

@@ -5,7 +5,7 @@ import pytest
 
 from asynceval import UsageError, load_run
 from asynceval.engine.configuration import build_config
-from asynceval.engine.regrade import grade_replies, second_opinion
+from asynceval.engine.regrade import import_replies, second_opinion
 from asynceval.engine.runner import Runner
 from asynceval.scoring.audit import audit_judges
 from asynceval.scoring.scorecard import score_run
@@ -118,10 +118,16 @@ async def test_an_audit_keeps_both_verdicts_and_has_a_budget_of_its_own(essays):
 async def test_imported_replies_make_an_ordinary_run(ten):
     config, notices = build_config(None, {"task": "custom", "data": ten, "out": "run"}), []
     replies = {f"q{i}": "A" for i in range(7)} | {"q7": "B", "q8": " ", "stray": "A"}
-    card = score_run(await grade_replies(replies, "theirs", config, Runner(notices.append)))
+
+    async def imported(replies):
+        Path("r.json").write_text(json.dumps([{"id": name, "reply": text} for name, text in replies.items()]))
+        plan = import_replies(Path("r.json"), (None, None), "theirs", config, notices.append)
+        return score_run((await Runner(notices.append).run([plan], config))[0])
+
+    card = await imported(replies)
     assert (card["counts"]["correct"], card["counts"]["failed"], card["unusable"]) == (7, 1, {"empty": 1})
     assert any("stray" in notice for notice in notices)
-    await grade_replies(replies | {"q7": "A", "q9": "A"}, "theirs", config, Runner(notices.append))
+    await imported(replies | {"q7": "A", "q9": "A"})
     assert load_run("run").score()["counts"]["correct"] == 9
 
 

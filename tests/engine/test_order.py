@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from asynceval.core.errors import UsageError
 from asynceval.core.question import Question
-from asynceval.engine.order import filter_questions, first_questions, sample_order
+from asynceval.engine.sample import filter_questions, first_questions, sample_order
 
 seeds = st.integers(-5, 2**70)
 # For each stratum, the size of each of its units.
@@ -101,7 +101,7 @@ def test_the_order_never_changes_since_stored_runs_and_their_comparisons_rest_on
 def test_another_process_draws_the_same_order():
     questions = [asked(row, str(row // 2), kind=f"kind {row % 5}") for row in range(40)]
     script = (
-        "from asynceval.core.question import Question; from asynceval.engine.order import sample_order;"
+        "from asynceval.core.question import Question; from asynceval.engine.sample import sample_order;"
         f"print([q.id for unit in sample_order({questions!r}, ['kind'], 3) for q in unit])"
     )
     environment = os.environ | {"PYTHONHASHSEED": "12345"}

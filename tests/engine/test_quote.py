@@ -4,7 +4,6 @@ import pytest
 
 from asynceval import load_run
 from asynceval.core.paths import cache_root
-from asynceval.engine.quote import probe, quote
 from asynceval.media.cache import cache_usage
 from tests.rig import Session, completion, scripted
 
@@ -20,7 +19,7 @@ def priced(video_tt, simulator):
 
 
 async def test_a_quote_sends_writes_and_decodes_nothing_and_comes_close(priced, simulator):
-    quoted = await quote(Session(**priced).study())
+    quoted = await Session(**priced).quote()
     assert (len(simulator.ledger), Path("runs").exists(), cache_usage(cache_root())[0]) == (0, False, 0)
     model, judge = quoted["runs"][0]["parties"]
     card = await Session(**priced)
@@ -33,8 +32,8 @@ async def test_a_quote_sends_writes_and_decodes_nothing_and_comes_close(priced, 
 async def test_a_probe_keeps_its_reply_and_calibrates_the_rest(priced, simulator):
     simulator.configure(reasoning_tokens=1000)
     session = Session(**priced, prompt_cache=False)  # The probe would warm a cache that no quote counts on.
-    await probe(session.study(), session.runner)
-    quoted = await quote(session.study())
+    await session.probe()
+    quoted = await session.quote()
     spent = simulator.ledger.cost
     assert (len(simulator.ledger.billed("claude-x")), quoted["runs"][0]["answered"]) == (1, 1)
     await session
@@ -51,7 +50,7 @@ async def test_the_binding_limit_and_what_a_budget_buys(ten):
             "max_output_tokens": 10,
             "budget": 0.04,
         }
-        quoted = await quote(Session(**options, rpm=100, output_tpm=50).study())
+        quoted = await Session(**options, rpm=100, output_tpm=50).quote()
         assert quoted["affordable"] == (await Session(**options))["counts"]["scored"] == 4
     [model] = quoted["runs"][0]["parties"]
     assert (model["bound_by"], model["seconds"]) == ("output_tpm", 120)
@@ -61,6 +60,6 @@ async def test_a_probe_leaves_a_finished_sample_its_score(ten):
     async with scripted("A") as server:
         card = await Session(data=ten, base_url=server.url, sample=4)
         session = Session(data=ten, base_url=server.url)
-        await probe(session.study(), session.runner)
+        await session.probe()
     after = load_run(card["path"]).score()
     assert (len(server.bodies), after["counts"], after["stop"]) == (5, card["counts"], card["stop"])

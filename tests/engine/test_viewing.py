@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from asynceval import UsageError, load_run
-from asynceval.engine.experiments import ablations, frame_sweep
+from asynceval.engine.planning import ablations
 from asynceval.store import read_records
 from tests.media.videos import write_video
 from tests.rig import Session, write_questions
@@ -103,7 +103,7 @@ async def test_ablations_are_seeded_per_question_and_not_by_path(gameplayqa, tmp
         ("there", shutil.copytree(gameplayqa["data"], tmp_path / "copy")),
     ):
         session = Session(**gameplayqa | {"data": data}, out=name, ids=["s000-0", "s000-1"])
-        session.variations = ablations(session.config)
+        session.variations = ablations()
         await session
         seen.append([frame_times(card) for card in session.cards])
     baseline, blind, single, shuffled = seen[0]
@@ -119,14 +119,14 @@ async def test_ablations_are_seeded_per_question_and_not_by_path(gameplayqa, tmp
 
 
 async def test_a_sweep_decodes_each_video_once_and_a_second_model_not_at_all(video_tt, monkeypatch):
-    from asynceval.engine import evaluate
+    from asynceval.engine import runner
 
-    libraries, make = [], evaluate.media_library
+    libraries, make = [], runner.media_library
     monkeypatch.setattr(
-        evaluate, "media_library", lambda *given: libraries.append(make(*given)) or libraries[-1]
+        runner, "media_library", lambda *given: libraries.append(make(*given)) or libraries[-1]
     )
     session = Session(**video_tt, sample=10)
-    session.variations = frame_sweep(session.config, [8, 32])
+    session.variations = [{"frames": 8}, {"frames": 32}]
     await session
     assert [len(next(iter(frame_times(card).values()))[0]) for card in session.cards] == [8, 32]
     await Session(**video_tt | {"model": "openai-compatible/second"}, sample=10, frames=8)

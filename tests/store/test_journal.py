@@ -36,7 +36,7 @@ def test_a_journal_cut_at_any_byte_keeps_every_whole_record_and_takes_more(texts
         assert list(read_records(folder)) == kept
         with open_folder(folder) as opened:
             opened.record(reply(99, "more"))
-            assert opened.text_of(opened.history.replies["k99"]) == "more"
+            assert opened.at(opened.history.replies["k99"].offset)["text"] == "more"
             assert not opened.history.damaged
         assert list(read_records(folder)) == [*kept, reply(99, "more")]
 

@@ -1,17 +1,109 @@
-"""The one seeded order that every sample, budget stop and precision stop is a prefix of."""
+"""Which questions a run asks: a prefix of one seeded order, as every budget or precision stop is too."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from operator import attrgetter, itemgetter
+from pathlib import Path
 
+from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.question import Question
+from asynceval.core.records import DatasetEntry, Population
+from asynceval.core.settings import Sampling
 from asynceval.core.text import counted, printable
+from asynceval.tasks.base import Dataset, Task
+from asynceval.tasks.rotation import rotations
+from asynceval.tasks.tables.header import column_name
 
 Unit = list[Question]
 _MOST_LISTED = 20
 _MOST_SEARCHED = 10_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    dataset: Dataset
+    origin: DatasetEntry
+    units: list[Unit]
+    population: Population
+
+    @property
+    def questions(self) -> Iterator[Question]:
+        return (question for unit in self.units for question in unit)
+
+
+def select(
+    task: Task,
+    sampling: Sampling,
+    notify: Callable[[str], None],
+    cache_dir: Path | None = None,
+    *,
+    videos: bool = True,
+) -> Selection:
+    """Without `data`, fetches the questions and then, if `videos`, what the selected ones need."""
+    if data := sampling.data or task.default_data:
+        return _sample(task, sampling, data, sampling.revision)
+    from asynceval.tasks.download import Download
+
+    download = Download(task, sampling.revision, notify, cache_dir)
+    folder = download.questions()
+    selection = _sample(task, sampling, folder, download.revision)
+    if not videos:
+        return selection
+    download.videos(list(dict.fromkeys(one for asked in selection.questions for one in asked.sources)))
+    return _sample(task, sampling, folder, download.revision)
+
+
+def _sample(task: Task, sampling: Sampling, data: Path, revision: str | None) -> Selection:
+    dataset = task.load(data)
+    task.check_questions(dataset.questions)
+    tags = {tag for question in dataset.questions for tag in question.tags or ()}
+
+    def column(written: str) -> str:
+        """A header as the user's file spells it names the same column."""
+        return written if written in tags else column_name(written)
+
+    where = {column(name): values for name, values in sampling.where.items()}
+    questions = filter_questions(dataset.questions, where, sampling.ids)
+    if not questions:
+        raise UsageError(f"No question in {data} is left to ask. Check --data, --where and --ids.")
+    strata = task.strata if sampling.stratify is None else [column(name) for name in sampling.stratify]
+    order = sample_order(questions, strata, sampling.seed)
+    units = first_questions(order, sampling.sample)
+    if sampling.rotate_options:
+        units = [[turned for question in unit for turned in rotations(question)] for unit in units]
+    return Selection(
+        dataset,
+        {"path": str(data.resolve()), "fingerprint": _fingerprint(dataset, data), "revision": revision},
+        units,
+        {"questions": len(questions), "units": len(order), "strata": list(strata)},
+    )
+
+
+def _fingerprint(dataset: Dataset, data: Path) -> str:
+    """The same wherever the data is moved to, and in any order of rows."""
+    root = str((data if data.is_dir() else data.parent).resolve())
+
+    def facts(question: Question) -> tuple[object, ...]:
+        clips = [
+            (clip.source.path.removeprefix(root).replace("\\", "/"), clip.source.member, clip.start, clip.end)
+            for clip in question.clips
+        ]
+        images = [image.name for image in question.images]
+        return (
+            question.id,
+            question.text,
+            question.answer,
+            list((question.options or {}).items()),
+            clips,
+            *images,
+        )
+
+    # A thousand at a time, so that a large dataset is never held twice.
+    ordered = sorted(dataset.questions, key=attrgetter("id"))
+    return digest([digest(*map(facts, ordered[at : at + 1000])) for at in range(0, len(ordered), 1000)])
 
 
 def sample_order(questions: Sequence[Question], strata: Sequence[str], seed: int) -> list[Unit]:
@@ -53,8 +145,9 @@ def filter_questions(
     _check_columns(questions, where, "where")
     kept = list(questions)
     for column, values in where.items():
-        wanted = _resolve(values, {_cell(question, column) for question in questions}, column)
-        kept = [question for question in kept if _cell(question, column) in wanted]
+        known = {value for question in questions for value in _values(question, column)}
+        wanted = _resolve(values, known, column)
+        kept = [question for question in kept if not wanted.isdisjoint(_values(question, column))]
     if ids:
         wanted = _resolve(ids, {question.id for question in questions}, "id")
         kept = [question for question in kept if question.id in wanted]
@@ -76,6 +169,10 @@ def _cell(question: Question, column: str) -> str:
     if value is None and column in ("id", "group"):
         value = getattr(question, column)
     return value or ""
+
+
+def _values(question: Question, column: str) -> Sequence[str]:
+    return question.tag_values(column) or [_cell(question, column)]
 
 
 def _check_columns(questions: Sequence[Question], columns: Iterable[str], flag: str) -> None:

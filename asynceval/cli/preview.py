@@ -7,11 +7,10 @@ from pathlib import Path
 
 from asynceval.core.request import Image, Text
 from asynceval.core.settings import Config, Model
-from asynceval.engine.composer import Composer
-from asynceval.engine.evaluate import media_library
-from asynceval.engine.party import Party
-from asynceval.engine.selection import select
-from asynceval.engine.viewing import Viewing
+from asynceval.engine.hosted import HostedModel
+from asynceval.engine.planning import media_library
+from asynceval.engine.prompt import Prompter, Viewing
+from asynceval.engine.sample import select
 from asynceval.store.writing import writable
 from asynceval.tasks import load_task
 
@@ -24,13 +23,14 @@ async def preview(
     """The request's parts in order: each text, and each file that was written with a description."""
     config = config.replace(ids=(question_id,), where={}, sample=None, budget=None, batch=False)
     task = load_task(config.task, config.task_options, config.templates)
-    question = next(found for found in select(task, config, notify).questions if found.id == question_id)
-    party = Party.hire("model", config.models[0] if config.models else _ANY_MODEL, config)
+    selected = select(task, config, notify, config.cache_dir).questions
+    question = next(found for found in selected if found.id == question_id)
+    model = HostedModel.load(config.models[0] if config.models else _ANY_MODEL, config)
+    prompter = Prompter(task, Viewing.choose(task, model.provider, config, config.seed, spans=True), model)
     shown: list[Text | tuple[Path, str]] = []
     async with media_library(config) as media, AsyncExitStack() as leases:
-        composer = Composer(task, Viewing.choose(task, party, config), party, media)
-        composer.announce([question])
-        request, _ = await composer.request(question, 0, leases)
+        prompter.announce(question, media)
+        request, _ = await prompter.request(question, 0, media, leases)
         with writable(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for stale in (
