@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from asynceval.cli import options
-from asynceval.cli.options import command, commas, settings
+from asynceval.cli.options import command, commas, settings, suite
 from asynceval.core.errors import UsageError
 
 if TYPE_CHECKING:
@@ -33,8 +33,7 @@ def ablate(only: Sequence[str], as_json: bool, **flags: Any) -> None:
     from asynceval.report.terminal import ablation_view
     from asynceval.scoring.comparison import ablation_drops
 
-    config = settings(flags)
-    _experiment(config, ablations(only), ablation_drops, ablation_view, as_json)
+    _experiment(suite(flags), ablations(only), ablation_drops, ablation_view, as_json)
 
 
 @command(options.RUN)
@@ -47,9 +46,8 @@ def blind(tries: int, as_json: bool, **flags: Any) -> None:
     from asynceval.report.terminal import blind_view
     from asynceval.scoring.blind import blind_check
 
-    config = settings(flags)
     variations: list[Variation] = [{}, {"ablation": "no-video", "trials": tries}]
-    _experiment(config, variations, lambda runs: blind_check(runs[1], runs[0]), blind_view, as_json)
+    _experiment(suite(flags), variations, lambda runs: blind_check(runs[1], runs[0]), blind_view, as_json)
 
 
 @command(options.RUN)
@@ -61,9 +59,8 @@ def sweep(counts: str, as_json: bool, **flags: Any) -> None:
 
     if not commas(counts) or not all(count.isdecimal() and int(count) for count in commas(counts)):
         raise UsageError(f"--counts takes whole numbers above 0, such as 8,16,32; not {counts!r}.")
-    config = settings(flags)
     variations = [{"frames": count} for count in sorted(set(map(int, commas(counts))))]
-    _experiment(config, variations, lambda runs: [score_run(run) for run in runs], sweep_view, as_json)
+    _experiment(suite(flags), variations, lambda runs: [score_run(run) for run in runs], sweep_view, as_json)
 
 
 @command(options.CONFIG + options.JSON + options.PROMPTS + options.JUDGE + options.LIMIT + options.CACHE_DIR)
@@ -85,6 +82,11 @@ def audit(folder: Path, as_json: bool, **flags: Any) -> None:
     stored = read_run(folder)
     defaults = {
         "task": stored.manifest["task"],
+        **{
+            key: value
+            for key, value in stored.manifest.get("config", {}).items()
+            if key in ("task", "task_options")
+        },
         "extraction": "judge",
         "pass_mark": stored.grading["pass_mark"],
     }
@@ -101,25 +103,25 @@ def audit(folder: Path, as_json: bool, **flags: Any) -> None:
 
 
 def _experiment(
-    config: "Config",
+    configs: Sequence["Config"],
     variations: Sequence["Variation"],
     analyse: Callable[[list["RunResults"]], T],
     view: Callable[[T], "RenderableType"],
     as_json: bool,
 ) -> None:
-    """Prints one result for each model; as JSON, a list of them if there are several."""
+    """Prints one result for each task and model; as JSON, a list of them if there are several."""
     from asynceval.cli.output import conclude, notify, show
     from asynceval.cli.supervision import run_plans
     from asynceval.engine.planning import make_plans
 
-    runs, interrupted = run_plans(make_plans([config], notify, variations), config)
+    runs, interrupted = run_plans(make_plans(configs, notify, variations), configs[0])
     found = []
     for start in range(0, len(runs), len(variations)):
         try:
             found.append(analyse(runs[start : start + len(variations)]))
         except UsageError as error:  # Too little is scored yet; why is said below.
             notify(str(error))
-    if as_json and len(config.models) > 1:
+    if as_json and len(runs) > len(variations):
         show(found, str, as_json=True)
     else:
         for result in found:

@@ -88,15 +88,15 @@ def arguments(*names: str) -> Options:
     return [click.Argument([name]) for name in names]
 
 
-TASK: Options = [click.Argument(["task"], required=False)]
+TASK: Options = [click.Argument(["task"], nargs=-1)]
 CONFIG = _section("Options", ("--config", PATH, "FILE", "A TOML file of settings. Flags win over it."))
 JSON: Options = [click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")]
 OUT = _section(
-    "Options", ("--out", PATH, "DIR", "The run folder. Default: one under runs/ for these settings.")
+    "Options", ("--out", PATH, "DIR", "The run's folder, or one for several. Default: under runs/.")
 )
 DATA = _section(
     "Data",
-    ("--data", PATH, "PATH", "The benchmark's folder or question file. Default: download it."),
+    ("--data", {"multiple": True}, "[TASK=]PATH", "A task's folder or question file. Default: download it."),
     ("--revision", str, "REV", "The revision to download."),
 )
 PROMPTS = _section(
@@ -108,6 +108,7 @@ LIMIT = _section(
     "Subset and money",
     ("--sample", int, "N", "The first N questions of a seeded, stratified order."),
     ("--budget", float, "USD", "A hard cap on what model and judge cost together."),
+    ("--reuse", {"multiple": True}, "FOLDER", "Copy matching replies and verdicts from there."),
     ("--batch", _SWITCH, None, "Use the provider's batch API, at half price."),
     ("--abandon-batches", _SWITCH, None, "Give up on earlier batches that cannot be reached."),
     ("--batch-poll", float, "SECONDS", "The longest wait between looks at a batch. Default: 30."),
@@ -136,6 +137,8 @@ VIEWING = _section(
         None,
         "Take information away.",
     ),
+    ("--timestamps/--no-timestamps", _SWITCH, None, "Precede each frame by its time. Default: for spans."),
+    ("--rotate-options", _SWITCH, None, "Ask in every rotation of the options; right only if all are."),
     ("--trials", int, "K", "Ask each question K times."),
 )
 CACHE_DIR = _section(
@@ -172,6 +175,7 @@ _PARTY: list[tuple[str, Any, str | None, str]] = [
     ("--timeout", float, "SECONDS", "For one attempt. Default: 600."),
     ("--max-attempts", int, "N", "For one request. Default: 6."),
     ("--patience", float, "SECONDS", "How long an endpoint may be down before the run stops. Default: 600."),
+    ("--checkpoint", str, "NAME", "Tells apart weights that a server offers under one name."),
     ("--label", str, "TEXT", "What tables call it."),
 ]
 MODEL = _section(
@@ -186,9 +190,9 @@ _GRADING = _section(
         "--extraction",
         click.Choice(["auto", "rules", "judge"]),
         None,
-        "Who reads the chosen letter. Default: the rules, then the judge.",
+        "Who finds the answer in a reply. Default: the rules, then the judge.",
     ),
-    ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3', ..."),
+    ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3'; or 'mean'."),
 )
 
 
@@ -198,6 +202,7 @@ def _judge_twins(*, hidden: bool) -> Options:
 
 
 JUDGE = _GRADING + _judge_twins(hidden=False)
+RESUME = JSON + DATA + MODEL[1:] + _GRADING + _judge_twins(hidden=True) + LIMIT + SUBSET + DECODING
 RUN = TASK + CONFIG + OUT + JSON + DATA + PROMPTS + MODEL + _GRADING + _judge_twins(hidden=True)
 RUN += LIMIT + SUBSET + VIEWING + DECODING
 
@@ -207,9 +212,25 @@ def command(params: Options, name: str | None = None) -> Callable[[Callable[...,
 
 
 def settings(flags: dict[str, Any], *, defaults: dict[str, Any] | None = None) -> "Config":
-    """Also reads keys from a `.env` file in the working folder; variables that are set win over it."""
     from asynceval.engine.configuration import build_config
 
+    options = given(flags)
+    return build_config(options.pop("config", None), options, defaults)
+
+
+def suite(flags: dict[str, Any]) -> list["Config"]:
+    from asynceval.cli.output import notify
+    from asynceval.engine.configuration import build_suite
+
+    options, notes = given(flags), list[str]()
+    configs = build_suite(options.pop("config", None), options, notes=notes)
+    for note in notes:
+        notify(note)
+    return configs
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Also reads keys from a `.env` file in the working folder; variables that are set win over it."""
     if (dotenv := Path(".env")).is_file():
         from io import StringIO
 
@@ -218,5 +239,4 @@ def settings(flags: dict[str, Any], *, defaults: dict[str, Any] | None = None) -
         from asynceval.tasks.text_files import read_text
 
         load_dotenv(stream=StringIO(read_text(dotenv)))
-    given = {name: value for name, value in flags.items() if value is not None and value != ()}
-    return build_config(given.pop("config", None), given, defaults)
+    return {name: value for name, value in flags.items() if value is not None and value != ()}

@@ -54,19 +54,29 @@ def show(result: T, view: Callable[[T], RenderableType], *, as_json: bool = Fals
 
 def conclude(runs: Sequence[RunResults], *, interrupted: bool = False) -> NoReturn:
     """Says last why a run is not complete, and exits with the status for it."""
-    incomplete = False
+    reasons: dict[str, list[RunResults]] = {}
     for run in runs:
-        name = f"{run.manifest['label']}: " if len(runs) > 1 else ""
-        missing = sum(result.outcome in MISSING for result in run.results)
-        if run.stop and run.stop["reason"] in ("budget", "error", "interrupted"):
-            notify(name + run.stop["message"])
-        elif missing:
-            from asynceval.scoring.failures import failures
+        if reason := _why_incomplete(run):
+            reasons.setdefault(reason, []).append(run)
+    several = len({run.manifest["layout"]["title"] for run in runs}) > 1
+    for reason, alike in reasons.items():
+        names = [
+            f"{run.manifest['label']} on {run.manifest['layout']['title']}"
+            if several
+            else run.manifest["label"]
+            for run in alike
+        ]
+        notify(reason if len(alike) == len(runs) else f"{', '.join(names)}: {reason}")
+    raise click.exceptions.Exit(INTERRUPTED if interrupted else INCOMPLETE if reasons else COMPLETE)
 
-            fixes = [one["fix"] for one in failures(run.results)] or [None]
-            advice = " ".join(dict.fromkeys(fix or "The same command asks again." for fix in fixes))
-            notify(f"{name}No score yet for {counted(missing, 'question')}. {advice}")
-        else:
-            continue
-        incomplete = True
-    raise click.exceptions.Exit(INTERRUPTED if interrupted else INCOMPLETE if incomplete else COMPLETE)
+
+def _why_incomplete(run: RunResults) -> str | None:
+    from asynceval.scoring.failures import failures
+
+    if run.stop and run.stop["reason"] in ("budget", "error", "interrupted"):
+        return run.stop["message"]
+    if not (missing := sum(result.outcome in MISSING for result in run.results)):
+        return None
+    fixes = [one["fix"] for one in failures(run.results)] or [None]
+    advice = " ".join(dict.fromkeys(fix or "The same command asks again." for fix in fixes))
+    return f"No score yet for {counted(missing, 'question')}. {advice}"

@@ -1,36 +1,73 @@
-"""`asynceval frames`: one question's request, written out as files."""
+"""One question's request: as files for `asynceval frames`, and as it is sent for `asynceval request`."""
 
 import base64
-from collections.abc import Callable
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from asynceval.core.request import Image, Text
+import orjson
+
+from asynceval.core.errors import UsageError, did_you_mean
+from asynceval.core.question import Question
+from asynceval.core.request import Image, Request, Text
 from asynceval.core.settings import Config, Model
 from asynceval.engine.hosted import HostedModel
 from asynceval.engine.planning import media_library
 from asynceval.engine.prompt import Prompter, Viewing
+from asynceval.engine.resuming import check_data, stored_suite
 from asynceval.engine.sample import select
+from asynceval.providers.base import Access
+from asynceval.store import read_prompts
 from asynceval.store.writing import writable
 from asynceval.tasks import load_task
 
+_NOWHERE = "http://host.invalid"
 _ANY_MODEL = Model(name="openai-compatible/any")
+
+
+@asynccontextmanager
+async def _request(
+    config: Config, question_id: str, trial: int, notify: Callable[[str], None]
+) -> AsyncIterator[tuple[Prompter, Question, Request]]:
+    original = question_id.rpartition("~")[0] if config.rotate_options and "~" in question_id else question_id
+    config = config.replace(ids=(original,), where={}, sample=None, budget=None, batch=False)
+    task = load_task(config.task, config.task_options, config.templates)
+    selected = select(task, config, notify, config.cache_dir).questions
+    question = next(found for found in selected if found.id == question_id)
+    model = HostedModel.load(config.models[0] if config.models else _ANY_MODEL, config)
+    prompter = Prompter(task, Viewing.choose(task, model.provider, config, config.seed, spans=True), model)
+    async with media_library(config) as media, AsyncExitStack() as leases:
+        prompter.announce(question, media)
+        yield prompter, question, (await prompter.request(question, trial, media, leases))[0]
+        for warning in media.warnings:
+            notify(warning)
+
+
+async def stored_request(
+    folder: Path, question_id: str, trial: int, options: Mapping[str, Any], notify: Callable[[str], None]
+) -> Any:
+    """The body's JSON, with each piece of media replaced by its size."""
+    suite, prompts = stored_suite(folder, options, lambda _: None), read_prompts(folder)
+    if folder not in suite or not suite[folder].models:
+        raise UsageError(f"{folder} is not one run that asked a model. Name such a run's own folder.")
+    if question_id not in prompts:
+        raise UsageError(f"{folder} has no question {question_id!r}.{did_you_mean(question_id, prompts)}")
+    check_data(suite)
+    async with _request(suite[folder], question_id, trial, notify) as (prompter, question, request):
+        if prompter.task.prompt(question) != prompts[question_id]:
+            notify("The question has changed since the run. This is the request that it would make now.")
+        body = prompter.model.provider.build(request, Access(_NOWHERE)).body
+        pieces = (one if isinstance(one, bytes) else b"[%d bytes of base64]" % one.size for one in body)
+        return orjson.loads(b"".join(pieces))
 
 
 async def preview(
     config: Config, question_id: str, folder: Path, notify: Callable[[str], None]
 ) -> list[Text | tuple[Path, str]]:
     """The request's parts in order: each text, and each file that was written with a description."""
-    config = config.replace(ids=(question_id,), where={}, sample=None, budget=None, batch=False)
-    task = load_task(config.task, config.task_options, config.templates)
-    selected = select(task, config, notify, config.cache_dir).questions
-    question = next(found for found in selected if found.id == question_id)
-    model = HostedModel.load(config.models[0] if config.models else _ANY_MODEL, config)
-    prompter = Prompter(task, Viewing.choose(task, model.provider, config, config.seed, spans=True), model)
     shown: list[Text | tuple[Path, str]] = []
-    async with media_library(config) as media, AsyncExitStack() as leases:
-        prompter.announce(question, media)
-        request, _ = await prompter.request(question, 0, media, leases)
+    async with _request(config, question_id, 0, notify) as (_, _, request):
         with writable(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for stale in (
@@ -51,6 +88,4 @@ async def preview(
                     about = f"{part.duration:.2f} s, {'with' if part.audio else 'no'} audio"
                 path.write_bytes(base64.b64decode(part.base64.read()))
                 shown.append((path, f"{part.width}x{part.height}, {about}"))
-        for warning in media.warnings:
-            notify(warning)
     return shown

@@ -48,13 +48,26 @@ def describe(progress: Progress, per_second: float) -> str:
     return "  ".join(facts)
 
 
+def by_model(runs: Sequence[Progress]) -> Sequence[Progress]:
+    """A suite gets a line for each model. It has no score, which would mix the benchmarks."""
+    if len({run.benchmark for run in runs}) < 2:
+        return runs
+    lines: dict[str, Progress] = {}
+    for run in runs:
+        line = lines.setdefault(run.model, Progress(run.model, 0))
+        for name in ("total", "done", "done_before", "failed", "sent", "rate_limited", "spent"):
+            setattr(line, name, getattr(line, name) + getattr(run, name))
+        line.waiting_for = line.waiting_for or run.waiting_for
+    return list(lines.values())
+
+
 async def display(snapshot: Callable[[], Sequence[Progress]]) -> None:
     """Runs until it is cancelled."""
     paces: dict[int, _Pace] = {}
 
     def rows() -> list[tuple[Progress, str]]:
         now, described = time.monotonic(), []
-        for number, progress in enumerate(snapshot()):
+        for number, progress in enumerate(by_model(snapshot())):
             pace = paces.setdefault(number, _Pace(now - REFRESH_SECONDS, progress.done_before))
             described.append((progress, describe(progress, pace.per_second(now, progress.done))))
         return described

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from asynceval.core.text import counted, dollars, duration
-from asynceval.engine.quote import OUTPUT_TOKENS, PartyQuote, Quote, RunQuote
+from asynceval.engine.quote import OUTPUT_TOKENS, Dollars, PartyQuote, Quote, RunQuote
 from asynceval.report.terminal.parts import facts, heading, remarks, table, text, view
 
 _UNREADABLE_NAMED = 5
@@ -14,11 +14,51 @@ _UNREADABLE_NAMED = 5
 def quote_view(quote: Quote) -> RenderableType:
     size = f"{quote['questions']:,} of {counted(quote['population'], 'question')}"
     return view(
-        heading(f"{quote['title']}: a quote", size, simulated=False),
-        *map(_run_view, quote["runs"]),
+        heading("A quote" if "benchmarks" in quote else f"{quote['title']}: a quote", size, simulated=False),
+        *(_suite_view(quote["benchmarks"]) if "benchmarks" in quote else map(_run_view, quote["runs"])),
         facts(_summary(quote), style="bold"),
         remarks(_notes(quote)),
     )
+
+
+def _suite_view(benchmarks: list[Quote]) -> Iterator[RenderableType]:
+    rows, parties, warnings, deviations = [], dict[str, list[PartyQuote]](), [], []
+    for part in benchmarks:
+        covered = part["questions"] if part["affordable"] is None else part["affordable"]
+        margin = "" if part["margin_new_videos"] is None else f"±{part['margin_new_videos']:.1f}"
+        rows.append([part["title"], f"{part['questions']:,}", f"{covered:,}", margin, _cost([part["usd"]])])
+        for run in part["runs"]:
+            for party in run["parties"]:
+                parties.setdefault(
+                    f"{party['name']} (judge)" if party["role"] == "judge" else party["name"], []
+                ).append(party)
+            deviations += [f"{part['title']}: {deviation}" for deviation in run["deviations"]]
+            warnings += [f"{part['title']}: {warning}" for warning in _unreadable(run)]
+    yield table(["Benchmark", "Questions", "In budget", "95% CI", "Expected cost"], rows)
+    rows = []
+    for name, own in parties.items():
+        seconds = [party["seconds"] for party in own if party["requests"]]
+        time = "unknown" if None in seconds else duration(sum(filter(None, seconds)))
+        rows.append(
+            [
+                name,
+                f"{sum(party['requests'] for party in own):,}",
+                time,
+                _cost([party["usd"] for party in own]),
+            ]
+        )
+    yield table(["Model", "Requests", "Time", "Expected cost"], rows)
+    yield remarks([], list(dict.fromkeys(warnings)), list(dict.fromkeys(deviations)))
+
+
+def _cost(parts: list[Dollars | None]) -> str:
+    return "unknown" if None in parts else dollars(sum(part["expected"] for part in parts if part))
+
+
+def _unreadable(run: RunQuote) -> list[str]:
+    reasons = list(dict.fromkeys(run["unreadable"].values()))[:_UNREADABLE_NAMED]
+    failing = counted(len(run["unreadable"]), "question")
+    return [*reasons, f"{failing} will fail for want of video, at no cost."] if reasons else []
 
 
 def _run_view(run: RunQuote) -> RenderableType:
@@ -37,14 +77,8 @@ def _run_view(run: RunQuote) -> RenderableType:
     lines = [text(run["label"], "bold"), text(run["path"], "dim")]
     if run["answered"] or run["spent_usd"]:
         lines.append(text(f"{run['answered']:,} answered for {dollars(run['spent_usd'])}; this is the rest."))
-    reasons = list(dict.fromkeys(run["unreadable"].values()))
-    warnings = reasons[:_UNREADABLE_NAMED]
-    if reasons:
-        warnings.append(
-            f"{counted(len(run['unreadable']), 'question')} will fail for want of video, at no cost."
-        )
     figures = table(["", *(party["role"].capitalize() for party in parties)], rows)
-    return view(Group(*lines), figures, remarks([], warnings, run["deviations"]))
+    return view(Group(*lines), figures, remarks([], _unreadable(run), run["deviations"]))
 
 
 def _time(party: PartyQuote) -> str:

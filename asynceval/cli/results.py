@@ -17,11 +17,11 @@ if TYPE_CHECKING:
 _RUNS = click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=PATH)
 
 
-def read_runs(folders: Iterable[Path]) -> list["RunResults"]:
+def read_runs(folders: Iterable[Path], *, whole: bool = False) -> list["RunResults"]:
     from asynceval.store import find_runs, read_run
 
     paths = {path.resolve(): path for folder in folders for path in find_runs(folder)}
-    return [read_run(path) for path in paths.values()]
+    return [read_run(path, whole=whole) for path in paths.values()]
 
 
 def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str | None = None) -> None:
@@ -43,9 +43,10 @@ def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str |
 @command(JSON)
 @click.argument("folder", metavar="RUN", type=PATH)
 @click.option("--pass-mark", metavar="MARK", help="Score with another pass mark, such as '>=3' or 'mean'.")
-def score(folder: Path, pass_mark: str | None, as_json: bool) -> None:
+@click.option("--all", "whole", is_flag=True, help="Also the answered questions that the last run left out.")
+def score(folder: Path, pass_mark: str | None, whole: bool, as_json: bool) -> None:
     """Score a finished, interrupted or running folder."""
-    show_scores(read_runs([folder]), as_json=as_json, pass_mark=pass_mark)
+    show_scores(read_runs([folder], whole=whole), as_json=as_json, pass_mark=pass_mark)
 
 
 @command(JSON)

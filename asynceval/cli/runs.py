@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from asynceval.cli import options
-from asynceval.cli.options import command, settings
+from asynceval.cli.options import command, settings, suite
 
 if TYPE_CHECKING:
     from asynceval.core.results import RunResults
@@ -15,16 +15,38 @@ if TYPE_CHECKING:
 
 @command(options.RUN)
 def run(as_json: bool, **flags: Any) -> None:
-    """Evaluate a model, or continue its run.
+    """Evaluate models on benchmarks, or continue their runs.
 
-    TASK is video-tt, gameplayqa, custom or another name from `asynceval list`.
+    TASK is a name from `asynceval list`, FILE.toml or FILE.py:Class. Several share one budget and one table.
     """
     from asynceval.cli.output import notify
     from asynceval.cli.supervision import run_plans
     from asynceval.engine.planning import make_plans
 
-    config = settings(flags)
-    _finish(*run_plans(make_plans([config], notify), config), as_json=as_json)
+    configs = suite(flags)
+    _finish(*run_plans(make_plans(configs, notify), configs[0]), as_json=as_json)
+
+
+@command(options.RESUME)
+@click.argument("folder", type=options.PATH)
+@click.option(
+    "--task", multiple=True, metavar="FILE", help="Where a task's own file is now, if it has moved."
+)
+def resume(folder: Path, as_json: bool, **flags: Any) -> None:
+    """Continue a run or an experiment from the settings that it stores.
+
+    Flags replace those settings. Keys and headers are never stored, so give them as before.
+    """
+    from asynceval.cli.output import notify
+    from asynceval.cli.supervision import run_plans
+    from asynceval.engine.planning import resume_plans
+    from asynceval.engine.resuming import stored_suite
+
+    configs = stored_suite(folder, options.given(flags), notify)
+    plans = resume_plans(configs, notify)
+    for model in dict.fromkeys(model for plan in plans for model in plan.models):
+        notify(f"Continuing with {model.settings.name} at {', '.join(model.base_urls())}")
+    _finish(*run_plans(plans, next(iter(configs.values()))), as_json=as_json)
 
 
 @command(options.RUN)
@@ -44,8 +66,8 @@ def plan(as_json: bool, probe: bool, **flags: Any) -> None:
     from asynceval.engine import quote
     from asynceval.engine.planning import make_plans
 
-    config = settings(flags)
-    plans = make_plans([config], notify)
+    configs = suite(flags)
+    plans, config = make_plans(configs, notify), configs[0]
     if probe and asyncio.run(supervise(lambda runner: quote.probe(plans, config, runner)))[1]:
         raise KeyboardInterrupt
     show(asyncio.run(quote.quote(plans, config, notify)), quote_view, as_json=as_json)
@@ -83,17 +105,21 @@ def import_replies(
 
 
 def _finish(runs: Sequence["RunResults"], interrupted: bool, *, as_json: bool) -> None:
+    from contextlib import suppress
+
     from asynceval.cli.output import conclude, show
     from asynceval.cli.results import show_scores
+    from asynceval.core.errors import UsageError
+    from asynceval.report.terminal import comparison_view, leaderboard_view
+    from asynceval.scoring.benchmarks import by_benchmark
+    from asynceval.scoring.comparison import compare_runs
+    from asynceval.scoring.leaderboard import leaderboard
 
+    if not as_json and len(by_benchmark(runs)) > 1:
+        show(leaderboard(runs), leaderboard_view)
+        conclude(runs, interrupted=interrupted)
     show_scores(runs, as_json=as_json)
     if len(runs) > 1 and not as_json:
-        from contextlib import suppress
-
-        from asynceval.core.errors import UsageError
-        from asynceval.report.terminal import comparison_view
-        from asynceval.scoring.comparison import compare_runs
-
         with suppress(UsageError):  # They may have no scored question in common yet.
             show(compare_runs(runs), comparison_view)
     conclude(runs, interrupted=interrupted)

@@ -20,14 +20,17 @@ from asynceval.engine.runner import Runner
 
 T = TypeVar("T")
 
+_RUNS_NAMED = 8
 TERMINATION_GRACE = 20
 """Seconds for requests in flight after SIGTERM, since a scheduler's SIGKILL tends to follow at 30."""
 
 
 def run_plans(plans: Sequence[RunPlan], invocation: Invocation) -> tuple[list[RunResults], bool]:
     """The results, and whether the user interrupted."""
-    for plan in plans:
+    for plan in plans[:_RUNS_NAMED]:
         notify(f"{plan.manifest['label']}: {counted(len(plan.entries), 'question')}, in {plan.path}")
+    if plans[_RUNS_NAMED:]:
+        notify(f"And {counted(len(plans) - _RUNS_NAMED, 'more run')}, in {plans[-1].path.parent}")
 
     async def work(runner: Runner) -> list[RunResults]:
         runs = await runner.run(plans, invocation)

@@ -33,6 +33,25 @@ def frames(question: str, folder: Path | None, **flags: Any) -> None:
         click.echo(printable(f"[{part[0]}  {part[1]}]" if isinstance(part, tuple) else part.text))
 
 
+@command(options.DATA + options.DECODING)
+@click.argument("folder", metavar="RUN", type=options.PATH)
+@click.argument("question")
+@click.option("--trial", type=click.IntRange(0), default=0, help="Which trial, from 0.")
+def request(folder: Path, question: str, trial: int, **flags: Any) -> None:
+    """Print the request that a run sends for a question, with its media abridged.
+
+    Nothing is sent. Marks for the prompt cache, and the addresses of uploads, are left out.
+    """
+    import asyncio
+    import json
+
+    from asynceval.cli.output import notify
+    from asynceval.cli.preview import stored_request
+
+    body = asyncio.run(stored_request(folder, question, trial, options.given(flags), notify))
+    click.echo(json.dumps(body, indent=2))
+
+
 @command(options.CACHE_DIR)
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
 def cache(action: str, cache_dir: Path | None) -> None:

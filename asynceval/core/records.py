@@ -41,6 +41,7 @@ class Manifest(TypedDict):
     """The user's name for this use of the task."""
     config: NotRequired[dict[str, Any]]
     """What `resume` continues from. Never a key or a header."""
+    updated: NotRequired[float]
 
 
 class Grading(TypedDict):

@@ -1,21 +1,23 @@
-"""Builds a Config from a TOML file and from flags or keywords, which win over it."""
+"""Builds configs from a TOML file and from flags or keywords, which win over it."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from asynceval.core.errors import UsageError, did_you_mean
-from asynceval.core.settings import Config, Endpoint, Model, Price
+from asynceval.core.settings import Config, Endpoint, Invocation, Model, Price
+from asynceval.tasks import absolute_task, task_file
 from asynceval.tasks.text_files import read_text
 
 MAX_CONFIG_BYTES = 10_000_000
 _MODEL_KEYS = set(Model.model_fields) - {"name"}
 _JUDGE_KEYS = {f"judge_{key}" for key in _MODEL_KEYS}
 _TOP_KEYS = set(Config.model_fields) | _MODEL_KEYS | _JUDGE_KEYS | {"model"}
-_PATH_KEYS = ("data", "out", "cache_dir")
+_TASK_KEYS = {"name", *Config.model_fields, *_JUDGE_KEYS} - {"task", "models", *Invocation.model_fields}
+_PATH_KEYS = {"data", "out", "cache_dir", "reuse"}
 _SYNTAX_HINTS = {
     "\\": "Write a Windows path in single quotes, or with forward slashes.",
     "\N{NO-BREAK SPACE}": "It has non-breaking spaces, as pasted text does: type plain ones.",
@@ -28,9 +30,63 @@ Table = dict[str, Any]
 def build_config(
     file: Path | None, options: Mapping[str, Any], defaults: Mapping[str, Any] | None = None
 ) -> Config:
+    """For what takes one task."""
+    first, *others = build_suite(file, options, defaults)
+    if others:
+        raise UsageError(f"These settings list {len(others) + 1} tasks, and this takes one. Name it.")
+    return first
+
+
+def build_suite(
+    file: Path | None,
+    options: Mapping[str, Any],
+    defaults: Mapping[str, Any] | None = None,
+    notes: list[str] | None = None,
+) -> list[Config]:
+    """A config for each task. A name in `task` picks from the file's `[[tasks]]`, if it is there."""
+    written = _read(file, notes) if file else {}
+    given = {key: value for key, value in options.items() if value is not None}
+    in_file = written.pop("tasks", None) or written.pop("task", [])
+    listed = [_task_table(table) for table in _as_list(given.pop("tasks", in_file))]
+    tables = [
+        table
+        for wanted in map(_task_table, _as_list(given.pop("task", [])))
+        for table in [one | wanted | {"task": one["task"]} for one in listed if wanted["task"] in _names(one)]
+        or [wanted]
+    ]
+    tables = tables or listed or [{}]
+    return [
+        merge_settings(_overlay(written, table), given | data, defaults, file)
+        for table, data in zip(tables, data_for(tables, given.pop("data", None)), strict=True)
+    ]
+
+
+def data_for(tables: Sequence[Table], data: Any) -> list[Table]:
+    """For each task, its `data` setting, from one path, some of the form TASK=PATH, or a table of them."""
+    known = {name for table in tables for name in _names(table)}
+    paths = dict(data) if isinstance(data, Mapping) else {}
+    for one in () if data is None or isinstance(data, Mapping) else _as_list(data):
+        name, equals, path = str(one).partition("=")
+        if equals and (name in known or (len(tables) > 1 and not Path(one).exists())):
+            paths[name] = Path(path).expanduser()
+        elif len({(table.get("task"), table.get("title")) for table in tables}) > 1:
+            raise UsageError(f"There are several tasks. Say whose data this is: --data {min(known)}={one}")
+        else:
+            paths[None] = one
+    if unknown := sorted(paths.keys() - {None, *known}):
+        hint = did_you_mean(unknown[0], known)
+        raise UsageError(
+            f"--data names '{unknown[0]}', which is not one of the tasks ({', '.join(sorted(known))}).{hint}"
+        )
+    found = ([paths[name] for name in (*_names(table), None) if name in paths] for table in tables)
+    return [{"data": own[0]} if own else {} for own in found]
+
+
+def merge_settings(
+    written: Table, options: Table, defaults: Mapping[str, Any] | None, file: Path | None
+) -> Config:
     """Keys are flat, as flags are (`rpm`, `judge_rpm`), or sit in `model`, `models` and `judge` tables."""
-    merged = _nest(_read(file), f"{file}: ") if file else {}
-    given = _nest({key: value for key, value in options.items() if value is not None}, "")
+    merged, given = _nest(written, f"{file}: "), _nest(options, "")
     models = _choose_models(merged.pop("models", []), given.pop("models", []))
     if "name" in given["judge"]:
         [merged["judge"]] = _choose_models([merged.get("judge", {})], [given["judge"]])
@@ -55,20 +111,55 @@ def build_config(
         raise UsageError(f"Bad settings{where}:\n" + "\n".join(f"  {line}" for line in problems)) from None
 
 
-def _read(file: Path) -> Table:
-    text = read_text(file, limit=MAX_CONFIG_BYTES)
+def _task_table(task: Any) -> Table:
+    if isinstance(task, str | Path):
+        return {"task": str(task)}
+    table = _normal_keys(task) if isinstance(task, Mapping) else {}
+    if not isinstance(table.get("name"), str):
+        raise UsageError(f"A task is a name, or a table with a `name`; not {task!r}.")
+    for key in table.keys() - _TASK_KEYS:
+        shared = "is shared by all tasks, so it belongs at the top of the file, above the first [table]."
+        why = shared if key in _TOP_KEYS else f"is not a setting.{_hint(key, _TASK_KEYS)}"
+        raise UsageError(f"In the task '{table['name']}', '{key}' {why}")
+    return {"task": table.pop("name")} | table
+
+
+def _names(table: Table) -> list[str]:
+    """What the user may call a task, the most particular first."""
+    file = task_file(table.get("task", ""))
+    return [
+        name
+        for name in (table.get("title"), table.get("task"), file and file.name, file and file.stem)
+        if name
+    ]
+
+
+def _read(file: Path, notes: list[str] | None) -> Table:
+    text = read_text(file, limit=MAX_CONFIG_BYTES, notes=notes)
     try:
         table = _normal_keys(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         hints = [hint for sign, hint in _SYNTAX_HINTS.items() if sign in text]
         hint = " ".join(hints) or "Text needs straight quotes, and numbers a decimal point."
         raise UsageError(f"{file} is not valid TOML: {error}. {hint}") from None
-    for key in _PATH_KEYS:
-        if key in table:
-            table[key] = _beside(file, table[key])
-    if isinstance(table.get("templates"), dict):
-        table["templates"] = {name: _beside(file, path) for name, path in table["templates"].items()}
+    for one in (table, *(task for task in _as_list(table.get("tasks")) if isinstance(task, dict))):
+        for key in one.keys() & _PATH_KEYS:
+            one[key] = (
+                [_beside(file, path) for path in one[key]]
+                if isinstance(one[key], list)
+                else _beside(file, one[key])
+            )
+        if isinstance(one.get("templates"), dict):
+            one["templates"] = {name: _beside(file, path) for name, path in one["templates"].items()}
+    for key in table.keys() & {"task", "tasks"}:
+        table[key] = [_task_beside(file, task) for task in _as_list(table[key])]
     return table
+
+
+def _task_beside(file: Path, task: Any) -> Any:
+    if isinstance(task, dict) and "name" in task:
+        return task | {"name": _task_beside(file, task["name"])}
+    return absolute_task(task, file.parent) if isinstance(task, str) else task
 
 
 def _beside(file: Path, path: Any) -> Any:
@@ -103,6 +194,8 @@ def _nest(flat: Table, where: str) -> Table:
     for key in ("ids", "stratify"):
         if key in nested:
             nested[key] = _words(nested[key])
+    if "reuse" in nested:
+        nested["reuse"] = _as_list(nested["reuse"])
     if isinstance(nested.get("where"), Mapping):
         nested["where"] = {column: _words(values) for column, values in nested["where"].items()}
     if isinstance(nested.get("pass_mark"), int | float):

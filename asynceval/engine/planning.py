@@ -17,12 +17,13 @@ from asynceval.core.paths import cache_root
 from asynceval.core.question import Question, Source
 from asynceval.core.records import FORMAT_VERSION, InvocationRecord, Manifest
 from asynceval.core.request import Image, Text
-from asynceval.core.settings import Ablation, Config, Decoding, Model
+from asynceval.core.settings import Ablation, Condition, Config, Decoding, Model
 from asynceval.core.text import counted
 from asynceval.core.version import __version__
 from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import UNGRADED, Graders, RunPlan
 from asynceval.engine.prompt import Prompter, Viewing
+from asynceval.engine.resuming import check_data, settings_to_store
 from asynceval.engine.sample import Selection, select
 from asynceval.media import MediaLibrary
 from asynceval.media.limits import MAX_CLIP_FRAMES
@@ -83,6 +84,24 @@ def make_plans(
     return plans
 
 
+def resume_plans(suite: Mapping[Path, Config], notify: Notify) -> list[RunPlan]:
+    """For the runs in these folders. Imported ones are left as they are."""
+    check_data(suite)
+    planner, plans = Planner(notify), []
+    loaded: dict[str, Benchmark] = {}
+    for path, config in suite.items():
+        key = config.model_dump_json(exclude={"models", *Condition.model_fields})
+        for model in config.models:
+            if key not in loaded:
+                loaded[key] = planner.benchmark(planner.task(config), config)
+            plans.append(planner.asking(loaded[key], model, config, path))
+    if not plans:
+        raise UsageError(
+            "These replies were imported, so no model can be asked. Run the same `import` again."
+        )
+    return plans
+
+
 @dataclass(frozen=True)
 class Benchmark:
     """What the runs on one task share."""
@@ -127,7 +146,7 @@ class Planner:
         judge = self.hosted(config.judge, config) if config.judge else None
         return Graders.choose(task, questions, judge, config.extraction, config.pass_mark)
 
-    def asking(self, benchmark: Benchmark, model: Model, config: Config) -> RunPlan:
+    def asking(self, benchmark: Benchmark, model: Model, config: Config, path: Path | None = None) -> RunPlan:
         task, hosted = benchmark.task, self.hosted(model, config)
         _check_size(len(benchmark.questions), config)
         spans = any(question.grader == "span" for question in benchmark.selection.dataset.questions)
@@ -145,7 +164,9 @@ class Planner:
         deviations = viewing.deviations(task, hosted.provider)
         deviations += [f"The prompt '{name}' is replaced." for name in config.templates if task.has_protocol]
         prompter = Prompter(task, viewing, hosted)
-        return self.plan(benchmark, config, model.name, _label(model, config), settings, deviations, prompter)
+        return self.plan(
+            benchmark, config, model.name, _label(model, config), settings, deviations, prompter, path
+        )
 
     def plan(
         self,
@@ -156,10 +177,12 @@ class Planner:
         settings: dict[str, Any],
         deviations: list[str],
         prompter: Prompter | None = None,
+        path: Path | None = None,
     ) -> RunPlan:
         task, selection, graders = benchmark.task, benchmark.selection, benchmark.graders
         hosted = prompter.model if prompter else None
         cap, urls = (hosted.settings.max_output_tokens, hosted.base_urls()) if hosted else (None, [])
+        named = hosted and hosted.settings.model_copy(update={"label": _name(hosted.settings, config)})
         manifest: Manifest = {
             "format": FORMAT_VERSION,
             "created": time.time(),
@@ -171,6 +194,8 @@ class Planner:
             "settings": settings | {"max_output_tokens": cap},
             "layout": with_default_metrics(selection.dataset.layout, selection.dataset.questions),
             "versions": _versions(),
+            "config": settings_to_store(config, named, task, selection.origin),
+            "updated": time.time(),
         }
         if config.title:
             manifest.update({"title": config.title, "layout": manifest["layout"] | {"title": config.title}})
@@ -194,7 +219,7 @@ class Planner:
             "notes": selection.dataset.notes,
         }
         experiment = config.out if is_experiment(config.out, several=self._several) else None
-        path = self._place(manifest, urls, config.out, experiment)
+        path = self._place(manifest, urls, path or (None if experiment else config.out), experiment)
         with collector_paused():
             entries, earlier = self._key(benchmark, prompter, manifest, path, config)
         return RunPlan(
@@ -210,8 +235,8 @@ class Planner:
             earlier_requests=earlier,
         )
 
-    def _place(self, manifest: Manifest, urls: list[str], out: Path | None, experiment: Path | None) -> Path:
-        path = out if out and not experiment else find_folder(manifest, urls, experiment, self._placed)
+    def _place(self, manifest: Manifest, urls: list[str], path: Path | None, experiment: Path | None) -> Path:
+        path = path or find_folder(manifest, urls, experiment, self._placed)
         check_continues(manifest, path)
         cell = (
             identity(manifest),

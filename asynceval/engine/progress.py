@@ -33,6 +33,8 @@ class Progress:
     label: str
     total: int
     benchmark: str = ""
+    model: str = ""
+    """The label without its condition."""
     done: int = 0
     done_before: int = 0
     scored: int = 0
@@ -60,7 +62,10 @@ class Tracker:
         self._trials, self._pass_mark = range(plan.invocation["trials"]), PassMark.of(plan.graders.record)
         layout, spend = plan.manifest["layout"], history.spend
         self._progress = Progress(
-            plan.manifest["label"], len(plan.entries) * len(self._trials), layout["title"]
+            plan.manifest["label"],
+            len(plan.entries) * len(self._trials),
+            layout["title"],
+            plan.manifest.get("config", {}).get("model", {}).get("label", ""),
         )
         self._before = spend.requests, spend.rate_limited, spend.model + spend.judge
         self._said = {

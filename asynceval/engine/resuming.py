@@ -1,0 +1,108 @@
+"""The settings that a run folder stores, so that anyone who has the folder can continue it."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from asynceval.core.digest import digest
+from asynceval.core.errors import UsageError
+from asynceval.core.paths import cache_root, replace_file
+from asynceval.core.records import DatasetEntry
+from asynceval.core.settings import Config, Decoding, Model
+from asynceval.engine.configuration import data_for, merge_settings
+from asynceval.engine.hosted import public_url, without_secrets
+from asynceval.store import find_runs
+from asynceval.store.manifest import read_manifest
+from asynceval.store.writing import writable
+from asynceval.tasks import absolute_task, load_task, task_file
+from asynceval.tasks.base import Task
+
+_NOT_STORED = {"out", "reuse", "abandon_batches", "models", "judge", *Decoding.model_fields}
+_FOR_ALL_RUNS = ("budget", "batch", "batch_poll")
+
+
+def settings_to_store(
+    config: Config, model: Model | None, task: Task, dataset: DatasetEntry
+) -> dict[str, Any]:
+    """Of one run, in the form of a config file. Templates are stored as their text."""
+    stored = config.model_dump(mode="json", exclude=_NOT_STORED, exclude_defaults=True)
+    stored |= {
+        "task": absolute_task(config.task),
+        "templates": {name: task.templates[name] for name in config.templates},
+    }
+    stored |= {"data": dataset["path"]} if config.data else {"revision": dataset["revision"]}
+    return stored | {role: _public(one) for role, one in (("model", model), ("judge", config.judge)) if one}
+
+
+def _public(model: Model) -> dict[str, Any]:
+    table = model.model_dump(mode="json", exclude_defaults=True)
+    for endpoint in (table, *table.get("endpoints", ())):
+        left_out = [name for name in ("headers", "token_command") if endpoint.pop(name, None)]
+        if left_out:
+            table["needs"] = sorted({*table.get("needs", ()), *left_out})
+        if "base_url" in endpoint:
+            endpoint["base_url"] = public_url(endpoint["base_url"])
+    return table | {
+        name: without_secrets(table[name]) for name in ("extra_body", "provider_options") if name in table
+    }
+
+
+def stored_suite(
+    folder: Path, options: Mapping[str, Any], notify: Callable[[str], None]
+) -> dict[Path, Config]:
+    """The config of each run in a folder, under any `options`. In those, `task` names task files that moved."""
+    manifests = {path: read_manifest(path) for path in find_runs(folder)}
+    for path, manifest in manifests.items():
+        if "config" not in manifest:
+            raise UsageError(
+                f"{path} was written before folders stored their settings. Run its own command once more, "
+                f"with --out {folder}: nothing is bought twice."
+            )
+    given = {key: value for key, value in options.items() if value is not None}
+    moved = {load_task(str(file)).name: str(file) for file in given.pop("task", ())}
+    latest = max(manifests.values(), key=lambda manifest: manifest.get("updated", 0))["config"]
+    tables = []
+    for path, manifest in manifests.items():
+        table = {key: value for key, value in manifest["config"].items() if key not in _FOR_ALL_RUNS}
+        table |= {key: latest[key] for key in _FOR_ALL_RUNS if key in latest} | {"out": folder}
+        table["task"] = moved.get(manifest["task"], table["task"])
+        if (file := task_file(table["task"])) and not file.exists():
+            raise UsageError(f"{path} needs the task's file {file}. Say where it is now with --task FILE.")
+        table["templates"] = {
+            name: _as_file(text, given.get("cache_dir")) for name, text in table["templates"].items()
+        }
+        tables.append(table)
+    needs = {
+        (role, need)
+        for table in tables
+        for role in ("model", "judge")
+        for need in table.get(role, {}).pop("needs", ())
+    }
+    for role, need in sorted(needs):
+        if (key := need if role == "model" else f"judge_{need}") not in given:
+            flag = key.replace("_", "-").removesuffix("s")
+            notify(
+                f"This run was made with --{flag}, which is never stored. Give it again if the host needs it."
+            )
+    data = data_for(tables, given.pop("data", None))
+    return {
+        path: merge_settings(table, given | own, None, path / "run.json")
+        for path, table, own in zip(manifests, tables, data, strict=True)
+    }
+
+
+def check_data(suite: Mapping[Path, Config]) -> None:
+    for config in suite.values():
+        if config.data and not config.data.exists():
+            name = config.title or ((file := task_file(config.task)) and file.stem) or config.task
+            raise UsageError(
+                f"{config.data} is not there. Say where the data is now with --data {name}=PATH."
+            )
+
+
+def _as_file(template: str, cache_dir: Path | None) -> Path:
+    path = cache_root(cache_dir) / "state" / "templates" / f"{digest(template)}.txt"
+    with writable(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(path, [template.encode()], sync=False)
+    return path
