@@ -9,7 +9,7 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from asynceval.cli import asynceval
-from asynceval.engine.configuration import build_config
+from asynceval.engine.configuration import build_suite
 from asynceval.engine.planning import make_plans
 from asynceval.engine.quote import probe, quote
 from asynceval.engine.runner import Runner
@@ -89,11 +89,13 @@ class Session:
     def __init__(self, variations=({},), **options):
         self.notices = []
         self.runner = Runner(self.notices.append)
-        self.config = build_config(None, {"task": "custom", "model": "openai-compatible/m"} | options)
+        defaults = {"model": "openai-compatible/m"} | ({} if "tasks" in options else {"task": "custom"})
+        self.suite = build_suite(None, defaults | options)
+        self.config = self.suite[0]
         self.variations = variations
 
     async def plans(self):
-        return await asyncio.to_thread(make_plans, [self.config], self.notices.append, self.variations)
+        return await asyncio.to_thread(make_plans, self.suite, self.notices.append, self.variations)
 
     async def quote(self):
         return await quote(await self.plans(), self.config, self.notices.append)

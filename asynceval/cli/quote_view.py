@@ -21,7 +21,7 @@ def quote_view(quote: Quote) -> RenderableType:
     )
 
 
-def _suite_view(benchmarks: list[Quote]) -> Iterator[RenderableType]:
+def _suite_view(benchmarks: list[Quote]) -> Iterator[RenderableType | None]:
     rows, parties, warnings, deviations = [], dict[str, list[PartyQuote]](), [], []
     for part in benchmarks:
         covered = part["questions"] if part["affordable"] is None else part["affordable"]

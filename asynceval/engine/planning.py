@@ -182,7 +182,9 @@ class Planner:
         task, selection, graders = benchmark.task, benchmark.selection, benchmark.graders
         hosted = prompter.model if prompter else None
         cap, urls = (hosted.settings.max_output_tokens, hosted.base_urls()) if hosted else (None, [])
-        named = hosted and hosted.settings.model_copy(update={"label": _name(hosted.settings, config)})
+        named = (
+            hosted.settings.model_copy(update={"label": _name(hosted.settings, config)}) if hosted else None
+        )
         manifest: Manifest = {
             "format": FORMAT_VERSION,
             "created": time.time(),

@@ -50,7 +50,7 @@ def _public(model: Model) -> dict[str, Any]:
 def stored_suite(
     folder: Path, options: Mapping[str, Any], notify: Callable[[str], None]
 ) -> dict[Path, Config]:
-    """The config of each run in a folder, under any `options`. In those, `task` names task files that moved."""
+    """The config of each run in a folder, under any `options`, whose `task` names files that have moved."""
     manifests = {path: read_manifest(path) for path in find_runs(folder)}
     for path, manifest in manifests.items():
         if "config" not in manifest:

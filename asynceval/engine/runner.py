@@ -147,9 +147,7 @@ class Runner:
             return False
         for notice in opening_notices(plan, folder, alone=alone):
             self.notify(notice)
-        folder.describe(
-            plan.manifest, (to_row(entry, *_texts(plan, entry.question)) for entry in plan.entries)
-        )
+        folder.describe(plan.manifest, (_row(plan, entry) for entry in plan.entries))
         folder.record(plan.invocation | {"time": time.time()})
         return True
 
@@ -255,14 +253,15 @@ def spent_by_other_runs(plans: Sequence[RunPlan], invocation: Invocation) -> flo
     return sum(History.read(path).spend.total for path in listed - {plan.path for plan in plans})
 
 
-def _texts(plan: RunPlan, question: Question) -> tuple[str, str]:
-    """The prompt, and the text that precedes it."""
+def _row(plan: RunPlan, entry: Entry) -> dict[str, Any]:
+    question = entry.question
     before = (
         plan.prompter.preamble(question)
         if plan.prompter and (question.examples or question.subtitles)
         else ()
     )
-    return plan.task.prompt(question), "\n\n".join(part.text for part in before if isinstance(part, Text))
+    text = "\n\n".join(part.text for part in before if isinstance(part, Text))
+    return to_row(entry, plan.task.prompt(question), entry.digests, text)
 
 
 def _results(plan: RunPlan, folder: RunFolder, stop: StopRecord) -> RunResults:

@@ -6,7 +6,6 @@ from asynceval.store.reading import (
     read_prompts,
     read_records,
     read_run,
-    read_video_digests,
 )
 
 __all__ = [
@@ -15,5 +14,4 @@ __all__ = [
     "read_prompts",
     "read_records",
     "read_run",
-    "read_video_digests",
 ]

@@ -34,9 +34,9 @@ class Entry:
         return f"{serial}:{grader}:{self.gold}"
 
 
-def to_row(entry: Entry, prompt: str, before: str) -> dict[str, Any]:
+def to_row(entry: Entry, prompt: str, digests: Iterable[str | None], before: str = "") -> dict[str, Any]:
     """`before` is the text that precedes the prompt."""
-    question, digests = entry.question, iter(entry.digests)
+    question, digests = entry.question, iter(digests)
     clips = [
         _present(
             path=clip.source.path,
@@ -93,10 +93,6 @@ def from_row(row: dict[str, Any]) -> Entry:
         rotation_of=row.get("rotation_of"),
     )
     return Entry(question, row["request"], row["gold"])
-
-
-def video_digests(row: dict[str, Any]) -> list[str]:
-    return [clip.get("digest", "") for clip in row.get("clips", ())]
 
 
 def source_digests(row: dict[str, Any]) -> list[str | None]:

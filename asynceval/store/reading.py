@@ -12,7 +12,7 @@ from asynceval.core.results import RunResults
 from asynceval.store import lines
 from asynceval.store.history import History
 from asynceval.store.manifest import read_experiment, read_manifest
-from asynceval.store.questions import QUESTIONS, Entry, from_row, read_rows, video_digests
+from asynceval.store.questions import QUESTIONS, Entry, from_row, read_rows
 
 
 def find_runs(path: Path) -> list[Path]:
@@ -94,10 +94,6 @@ def read_records(path: Path) -> Iterator[Record]:
 
 def read_prompts(path: Path) -> dict[str, str]:
     return {row["id"]: row.get("prompt", "") for row in read_rows(path)}
-
-
-def read_video_digests(path: Path) -> dict[str, list[str]]:
-    return {row["id"]: video_digests(row) for row in read_rows(path)}
 
 
 class RecordReader:

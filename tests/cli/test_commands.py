@@ -40,7 +40,9 @@ def test_help_imports_nothing_heavy():
 
 def test_flags_and_settings_match():
     of_model = set(Model.model_fields) - {"name", "endpoints", "account"}
-    settings = set(Config.model_fields) - {"models"} | of_model | {f"judge_{name}" for name in of_model}
+    settings = (
+        set(Config.model_fields) - {"models", "title"} | of_model | {f"judge_{name}" for name in of_model}
+    )
     assert {flag.name for flag in options.RUN} == settings | {"model", "config", "as_json"}
 
 

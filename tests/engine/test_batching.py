@@ -114,3 +114,22 @@ async def test_another_judge_leaves_the_first_ones_batch_open(options, simulator
     )
     assert (await session)["complete"]
     assert any("stays open" in notice for notice in session.notices)
+
+
+async def test_a_queue_that_holds_a_tenth_of_the_run_gets_batches_that_fit(options, simulator, tmp_path):
+    simulator.configure(batch_queue=10)
+    data = write_questions(tmp_path / "many.jsonl", 100)
+    card = await Session(**options | {"data": data, "judge": None})
+    assert (card["complete"], len(simulator.ledger.billed("m"))) == (True, 100)
+    assert card["cost_usd"] == pytest.approx(simulator.ledger.cost)
+    # Batches of 100, 50, 25 and 12 are refused once each, and then 17 go through.
+    assert card["spend"]["requests"] == 187 + 100
+
+
+async def test_a_batch_that_meets_another_of_ours_waits_and_is_not_halved(options, simulator):
+    simulator.configure(batch_queue=8, batch_seconds=0.5)
+    tasks = [{"name": "custom", "data": write_questions(Path(f"{n}.jsonl"), 8, question=n)} for n in "ab"]
+    session = Session(**options | {"tasks": tasks, "data": None, "judge": None})
+    await session
+    assert all(card["complete"] for card in session.cards)
+    assert sorted(card["spend"]["requests"] for card in session.cards) == [8, 16]

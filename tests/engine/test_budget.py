@@ -228,3 +228,46 @@ async def test_one_slow_reply_does_not_let_a_precision_run_buy_everything(tmp_pa
         )
     assert card["counts"]["scored"] == 40
     assert len(server.bodies) <= 90
+
+
+@pytest.mark.parametrize("group", [1, 5])
+async def test_nine_tenths_of_a_cap_are_used_when_a_question_is_under_a_tenth(tmp_path, group):
+    data = write_questions(tmp_path / "q.jsonl", 100, group=lambda i: f"g{i // group}")
+    async with scripted(completion("A", tokens=(50, 3))) as server:
+        card = await Session(data=data, base_url=server.url, budget=0.101, **CENT)
+    assert 0.9 * 0.101 <= card["cost_usd"] <= 0.101
+
+
+@pytest.mark.parametrize(("billed", "tightened"), [(400, True), (30, False)])
+async def test_what_was_billed_bounds_the_input_of_the_last_questions(tmp_path, demo_data, billed, tightened):
+    video = next(demo_data["video-tt"].rglob("*.mp4"))
+    options = {
+        "data": write_questions(tmp_path / "q.jsonl", 400, video=str(video)),
+        "frames": 4,
+        "price": "1,0",
+    }
+    async with scripted(completion("A", tokens=(billed, 1))) as server:
+        worst = (await Session(base_url=server.url, **options).quote())["largest_unit_usd"]
+        card = await Session(base_url=server.url, budget=worst + 0.001, **options)
+    assert worst > 0.002
+    assert card["cost_usd"] <= worst + 0.001
+    assert (card["cost_usd"] > worst) == tightened
+
+
+async def test_missing_usage_is_named_at_once_and_at_the_stop(twenty):
+    async with scripted({"choices": [{"message": {"content": "A"}, "finish_reason": "stop"}]}) as server:
+        session = Session(data=twenty, base_url=server.url, budget=0.05, **CENT)
+        card = await session
+    assert "5 replies came without token usage" in card["stop"]["message"]
+    assert sum("--max-output-tokens" in notice for notice in session.notices) == 1
+
+
+async def test_dropped_frames_are_warned_of_at_the_first_replies_and_the_run_goes_on(tmp_path, demo_data):
+    data = write_questions(tmp_path / "q.jsonl", 30, video=str(next(demo_data["video-tt"].rglob("*.mp4"))))
+    warned_after = []
+    async with scripted(completion("A", tokens=(40, 1))) as server:
+        session = Session(data=data, base_url=server.url, frames=8, concurrency=1)
+        session.runner.notify = lambda notice: warned_after.append(len(server.bodies))
+        card = await session
+    assert (card["complete"], [caveat["kind"] for caveat in card["caveats"]]) == (True, ["media_dropped"])
+    assert len(warned_after) == 1 and warned_after[0] <= 6
