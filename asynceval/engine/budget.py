@@ -15,7 +15,7 @@ from asynceval.media import MediaLibrary
 from asynceval.store.history import History
 from asynceval.store.reading import FolderView
 
-_ROUNDING = 1e-11
+ROUNDING = 1e-11
 _FEWEST_IMAGE_TOKENS = 16
 """A request that was billed less for each image did not arrive whole, and bounds nothing."""
 
@@ -48,7 +48,7 @@ class Budget:
         self._billed: dict[object, int] = {}
 
     def fits(self, amount: float) -> bool:
-        return self.spent + self._held_in_all + amount <= self.cap + _ROUNDING
+        return self.spent + self._held_in_all + amount <= self.cap + ROUNDING
 
     async def wait_for_room(self, amount: Callable[[], float]) -> bool:
         """Whether the amount fits, now or after refunds. Work that has started is served first."""

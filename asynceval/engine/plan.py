@@ -45,6 +45,7 @@ class Grade(NamedTuple):
 
 
 Step = Ask | Grade
+Turn = tuple[float, str, int]
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,7 @@ class RunPlan:
             return None
         return Grade(entry, trial, place, entry.verdict_key(reply.serial, due), reply, due, graders[due])
 
-    def turn(self, step: Step) -> tuple[float, str, int]:
+    def turn(self, step: Step) -> Turn:
         """Orders the steps of several runs: by the fraction done, with all models on a question together."""
         return step.place / len(self.entries), step.entry.question.id, step.trial
 

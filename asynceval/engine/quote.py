@@ -15,8 +15,9 @@ from asynceval.core.reply import Usage
 from asynceval.core.request import Shape
 from asynceval.core.results import PassMark
 from asynceval.core.settings import Invocation
+from asynceval.engine.budget import ROUNDING
 from asynceval.engine.hosted import HostedModel
-from asynceval.engine.plan import REPLY_BYTES_PER_TOKEN, Ask, RunPlan
+from asynceval.engine.plan import REPLY_BYTES_PER_TOKEN, Ask, RunPlan, Turn
 from asynceval.engine.planning import media_library
 from asynceval.engine.prefixes import cacheable_tokens, shared_prefixes
 from asynceval.engine.reuse import held_elsewhere, reusing
@@ -93,7 +94,7 @@ class _Call:
     """One request to a model or a judge. `chance` is under 1 where the rules may make it needless."""
 
     model: HostedModel
-    turn: tuple[float, str, int]
+    turn: Turn
     usage: Usage
     worst: float | None
     chance: float = 1.0
@@ -134,7 +135,7 @@ async def quote(plans: Sequence[RunPlan], invocation: Invocation, notify: Callab
     if invocation.budget is not None:
         spent = spent_by_other_runs(plans, invocation) + sum(run["spent_usd"] for run, _ in runs.values())
         stop, rounds = _stretch(
-            invocation.budget - spent, [call for _, calls in runs.values() for call in calls]
+            invocation.budget - spent + ROUNDING, [call for _, calls in runs.values() for call in calls]
         )
     parts = [
         _quote_benchmark({plan: runs[plan] for plan in together}, stop, rounds if invocation.batch else None)
@@ -243,12 +244,12 @@ async def _quote_run(
 
 
 def _quote_benchmark(
-    runs: dict[RunPlan, tuple[RunQuote, list[_Call]]], stop: tuple[float, str, int] | None, rounds: int | None
+    runs: dict[RunPlan, tuple[RunQuote, list[_Call]]], stop: Turn | None, rounds: int | None
 ) -> Quote:
     plan = next(iter(runs))
     population, budget = plan.invocation["population"], plan.invocation["budget"]
     selected = [entry.question for entry in plan.entries]
-    covered = _whole_units(selected, stop[0] if stop else 1.0)
+    covered = _whole_units(selected, stop) if stop else selected
     calls = [call for _, own in runs.values() for call in own]
     margins = (
         forecast(covered, population["units"], plan.manifest["layout"], PassMark.of(plan.graders.record))
@@ -274,8 +275,8 @@ def _quote_benchmark(
     }
 
 
-def _whole_units(questions: list[Question], fraction: float) -> list[Question]:
-    end = sum(place / len(questions) < fraction for place in range(len(questions)))
+def _whole_units(questions: list[Question], stop: Turn) -> list[Question]:
+    end = sum((place / len(questions), one.id) < stop[:2] for place, one in enumerate(questions))
     while 0 < end < len(questions) and questions[end - 1].unit == questions[end].unit:
         end -= 1
     return questions[:end]
@@ -323,7 +324,7 @@ def _by_turn(calls: Sequence[_Call]) -> list[list[_Call]]:
     return [list(together) for _, together in groupby(ordered, lambda call: call.turn)]
 
 
-def _stretch(money: float, calls: Sequence[_Call]) -> tuple[tuple[float, str, int] | None, int]:
+def _stretch(money: float, calls: Sequence[_Call]) -> tuple[Turn | None, int]:
     """The first turn that the money does not cover, and the rounds of reserving and settling before it."""
     held = due = 0.0
     rounds = 0

@@ -300,7 +300,9 @@ class Execution:
         """What holds the run up, in words."""
         for role, sender in self._senders.items():
             if self._at_stage["asking" if role == "model" else "judging"] and (waits := sender.waiting):
-                return ("the judge's " if role == "judge" else "") + max(waits, key=waits.__getitem__)
+                return ("the judge's " if role == "judge" else "") + max(
+                    (count, kind) for kind, count in waits.items()
+                )[1]
         if self._at_stage["preparing"] > self._at_stage["asking"]:
             for busy in self._shared.media.busy:
                 return f"{busy.name} ({busy.done:,}/{busy.total:,} videos)"

@@ -132,7 +132,7 @@ async def test_a_narrower_selection_names_the_others_and_all_scores_them(ten):
         await Session(data=ten, base_url=server.url, out="run")
         card = await Session(data=ten, base_url=server.url, out="run", ids=["q3"])
     assert card == load_run("run").score()
-    assert any("9" in note and "--all" in note for note in card["notes"])
+    assert any("9" in one["message"] and "--all" in one["message"] for one in card["caveats"])
     assert json.loads(command("score", "run", "--all", "--json").stdout)["counts"]["correct"] == 10
 
 

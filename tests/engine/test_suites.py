@@ -172,7 +172,8 @@ async def test_a_stored_questions_request_is_what_the_server_got(tmp_path):
 def test_a_configs_tasks_take_its_top_as_defaults_and_flags_win(tmp_path):
     (file := tmp_path / "in" / "suite.toml").parent.mkdir()
     file.write_text(
-        'sample = 9\nseed = 1\n[[tasks]]\nname = "video-tt"\nsample = 5\ndata = "tt"\n[[tasks]]\nname = "own.toml"\n'
+        'sample = 9\nseed = 1\n[[tasks]]\nname = "video-tt"\nsample = 5\ndata = "tt"\n'
+        '[[tasks]]\nname = "own.toml"\n'
     )
     first, second = build_suite(file, {"seed": 2, "data": ["own=elsewhere"]})
     assert (first.sample, first.seed, first.data) == (5, 2, file.parent / "tt")
