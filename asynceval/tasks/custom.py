@@ -148,7 +148,8 @@ class _Table:
         keys = {f"key{depth}" for row in rows for depth in range(1, len(row.keys) + 1)}
         for name in [*names.values(), *sorted(keys)]:
             cells = (cell for row in rows for cell in _cells(row, name))
-            if IMAGE not in self._patterns and _IMAGE_COLUMN.fullmatch(name) and any(map(_is_image, cells)):
+            unused = name in names and IMAGE not in self._patterns  # Not with video_column=image.
+            if unused and _IMAGE_COLUMN.fullmatch(name) and any(map(_is_image, cells)):
                 self._patterns[IMAGE] = [name]
             elif "video" in {*names, *self._patterns, *self._columns.chosen} or not _ABOUT_VIDEO.search(name):
                 continue

@@ -8,6 +8,7 @@ from pathlib import Path, PurePath
 
 from asynceval.core.errors import UsageError
 from asynceval.core.question import Question
+from asynceval.core.text import counted
 
 Words = tuple[str, ...]
 _WORD = re.compile(r"[^\W_]+")
@@ -26,13 +27,14 @@ class Logged:
     """What its id column holds, which may or may not be one of ours."""
 
 
-def match(logged: Sequence[Logged], questions: Sequence[Question]) -> dict[str, Logged]:
+def match(logged: Sequence[Logged], questions: Sequence[Question], notes: list[str]) -> dict[str, Logged]:
     """By question id. A row that fits several questions equally, in an order that is unknown, is left out."""
     index = _Index(questions)
     rivals: dict[tuple[int, ...], list[Logged]] = defaultdict(list)
     for entry in logged:
         rivals[index.best(entry)].append(entry)
     found: dict[str, Logged] = {}
+    by_order = 0
     for places, entries in rivals.items():
         entries.sort(key=lambda entry: (entry.path, entry.position))
         # Both evaluators keep the release's order, so rows that read alike are told apart by it.
@@ -45,6 +47,12 @@ def match(logged: Sequence[Logged], questions: Sequence[Question]) -> dict[str, 
         if len(places) != len(entries):
             pairs = [(entry.position, entry) for entry in entries if entry.position in places]
         found |= {questions[place].id: entry for place, entry in pairs}
+        by_order += len(pairs) * (len(places) > 1)
+    if by_order:
+        notes.append(
+            f"{counted(by_order, 'reply', 'replies')} to questions that read alike were told apart only by "
+            "their order. Check that --data is the copy that was evaluated."
+        )
     return found
 
 

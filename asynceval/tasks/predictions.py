@@ -108,7 +108,7 @@ def _texts(cell: object) -> list[str]:
 
 
 def _matched(logged: list[Logged], questions: Sequence[Question], notes: list[str]) -> dict[str, str]:
-    found = match(logged, questions)
+    found = match(logged, questions, notes)
     if not found:
         raise UsageError(
             f"No row of {logged[0].path} asks one of this task's questions. Check the task and --data."

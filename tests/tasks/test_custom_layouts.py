@@ -138,6 +138,11 @@ def test_images_alone_beside_a_video_or_inside_the_table(table, tmp_path):
     assert Path(load("custom", path).questions[0].images[0].path).read_bytes() == b"pixels"
 
 
+def test_an_image_column_that_is_named_as_the_video_is_sent_once(table):
+    (question,) = load("custom", table(WHO | {"image": "a.png"}), video_column="image").questions
+    assert (len(question.clips), question.images) == (1, ())
+
+
 def test_several_files_are_one_table(tmp_path):
     write(tmp_path / "people.csv", as_csv([WHO]))
     write(tmp_path / "causes.csv", as_csv([WHY]))

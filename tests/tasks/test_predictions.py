@@ -65,7 +65,8 @@ def test_the_logs_of_lmms_eval_are_matched_by_their_words(tmp_path):
     notes = []
     replies = read_predictions(tmp_path, questions=QUESTIONS, notes=notes)
     assert replies == {"colour": "first", "colour-2": "second", "longer": "I think B.", "shade": "third"}
-    assert "1 reply could not be tied" in notes[0]
+    assert "2 replies to questions that read alike" in notes[0]
+    assert "1 reply could not be tied" in notes[1]
 
 
 def test_a_row_that_fits_two_questions_is_never_guessed(tmp_path):
