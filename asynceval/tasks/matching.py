@@ -86,7 +86,7 @@ class _Index:
                 all(option in text for option in options),
                 len(stem),
                 seen,
-                question.id in cells,
+                question.id in cells and (seen or not question.id.isdecimal()),  # Or it may be a gold.
                 _in_order(options, text),
                 question.answer in cells or _words(gold) in whole,
             )
