@@ -139,6 +139,7 @@ class ReplyRecord(Settlement):
     status: ReplyStatus
     text: str
     reasoning: NotRequired[str]
+    streamed: NotRequired[bool]
     finish: NotRequired[str | None]
     max_output_tokens: NotRequired[int]
     frames: NotRequired[list[list[float]]]

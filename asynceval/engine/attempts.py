@@ -104,6 +104,7 @@ class PaidRequest:
         # An overrun can raise what is needed while the request is queued.
         if self.budget.limited and not self.budget.try_hold(self.ticket, self._needed):
             raise OutOfBudget
+        self.budget.take_request()
         history = self.folder.history
         margin = history.overrun[self.model.role]
         attempt: AttemptRecord = {
@@ -156,6 +157,8 @@ def settlement(
     record.update(fields, type="verdict", status=result.status, text=well_formed(result.text))
     if model.role == "model":
         record.update(type="reply", serial=attempt["attempt"], finish=result.finish)
+    if result.streamed:
+        record["streamed"] = True
     if result.reasoning:
         record["reasoning"] = well_formed(result.reasoning)
     return record

@@ -35,10 +35,11 @@ class Ticket:
 class Budget:
     """`spent` is what the journals count, open attempts included. Tickets hold what is not yet sent."""
 
-    def __init__(self, cap: float | None, spent: float) -> None:
+    def __init__(self, cap: float | None, spent: float, most_requests: float = math.inf) -> None:
         self.limited = cap is not None
         self.cap = math.inf if cap is None else cap
         self.spent = spent
+        self._requests_left = most_requests
         self._held: dict[Ticket, float] = {}
         self._held_in_all = 0.0
         self._working: set[Ticket] = set()
@@ -46,6 +47,11 @@ class Budget:
         self._top_ups: deque[tuple[Ticket, float, asyncio.Future[None]]] = deque()
         self._changed = asyncio.Event()
         self._billed: dict[object, int] = {}
+
+    def take_request(self) -> None:
+        if self._requests_left < 1:
+            raise OutOfBudget
+        self._requests_left -= 1
 
     def fits(self, amount: float) -> bool:
         return self.spent + self._held_in_all + amount <= self.cap + ROUNDING

@@ -1,6 +1,7 @@
 """The one runner: takes plans of any benchmarks and lengths, and works until each can go no further."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
@@ -59,7 +60,9 @@ class Runner:
         for aside in self._asides:
             aside.cancel()
 
-    async def run(self, plans: Sequence[RunPlan], invocation: Invocation) -> list[RunResults]:
+    async def run(
+        self, plans: Sequence[RunPlan], invocation: Invocation, most_requests: float = math.inf
+    ) -> list[RunResults]:
         self._executions = []
         async with AsyncExitStack() as stack:
             media = await stack.enter_async_context(media_library(invocation, self.notify))
@@ -121,7 +124,7 @@ class Runner:
 
             await self._aside(*(collect(plan) for plan, folder in folders.items() if open_batches(folder)))
             spent = sum(folder.history.spend.total - plan.uncounted for plan, folder in folders.items())
-            budget = Budget(invocation.budget, spent + spent_by_other_runs(plans, invocation))
+            budget = Budget(invocation.budget, spent + spent_by_other_runs(plans, invocation), most_requests)
             shared = Shared(media, budget, Admission(budget, media), reuse, self.notify)
             for plan, folder in folders.items():
                 take_free_steps(plan, folder, reuse)
