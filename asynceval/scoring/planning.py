@@ -10,11 +10,9 @@ from asynceval.core.question import Question
 from asynceval.core.results import PassMark
 from asynceval.scoring.categories import Categories
 from asynceval.scoring.clusters import count_clusters
-from asynceval.scoring.intervals import Tally, margin, share_interval, wilson
+from asynceval.scoring.intervals import margin, wilson
 from asynceval.scoring.layouts import covers, main_metric
 from asynceval.scoring.student import Z, critical_value
-
-FEWEST_UNITS = 40
 
 # What a forecast must assume before there are replies: the correlation between two results of one group,
 # and between two others on one video; the same for two models' differences; and how often those differ.
@@ -53,31 +51,6 @@ def forecast(
     own_population = population_units * units / len({one.unit for one in selected}) if units else 0
     margins = expected_margin(count, units, own_population, clusters, spread=spread)
     return Forecast(*margins, detectable_difference(count, clusters, units, spread))
-
-
-class PrecisionRule:
-    """Stops once both ends of the full-benchmark interval are within `points` of the score."""
-
-    def __init__(self, points: float, population_units: int) -> None:
-        self._points = points
-        self._population_units = population_units
-        self._tally = Tally()
-        self._scored_units = 0
-        self._seen_units = 0
-
-    def add(self, correct: int, scored: int) -> bool:
-        """Takes the next unit in sample order, never in order of arrival, which would favour fast replies.
-
-        True means stop here. The last unit never does: that run has finished.
-        """
-        self._seen_units += 1
-        if scored:
-            self._scored_units += 1
-            self._tally = self._tally.plus(correct, scored)
-        if self._scored_units < FEWEST_UNITS or self._seen_units >= self._population_units:
-            return False
-        interval = share_interval(self._tally, self._scored_units / self._population_units)
-        return margin(self._tally.mean, interval) <= self._points
 
 
 def expected_margin(
