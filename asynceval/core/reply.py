@@ -89,6 +89,7 @@ class Cause(StrEnum):
     QUEUE_FULL = "queue_full"
     """The account's batch queue has no room until earlier batches end, or this batch is larger than it."""
     VIDEO = "video"
+    NOT_IMPORTED = "not_imported"
     BUDGET = "budget"
     INTERRUPTED = "interrupted"
 

@@ -101,7 +101,7 @@ def import_replies(
             question, key = entry.question.id, entry.reply_key(0)
             if question not in replies:
                 folder.record(
-                    giving_up("model", question, key, Cause.REQUEST, "the file has no reply for it")
+                    giving_up("model", question, key, Cause.NOT_IMPORTED, "the file has no reply for it")
                 )
             elif key not in folder.history.replies:
                 folder.record(

@@ -13,11 +13,12 @@ from asynceval.core.reasoning import split_reasoning
 from asynceval.core.results import Result, RunResults
 from asynceval.core.text import counted
 from asynceval.report.exports import write_file
+from asynceval.scoring.graders import GRADER_NAMES
 from asynceval.store import RecordReader
 
 Answer = str | int | None
 _PLAIN: Submission = {"shape": "rows"}
-_JUDGED = ("judge-score", "judge-yes-no")
+_SHORT_ANSWERS = {name for name in GRADER_NAMES if not name.startswith("judge-")}
 
 
 def export_submission(run: RunResults, path: Path) -> list[str]:
@@ -53,7 +54,7 @@ def _answers(run: RunResults, shape: Submission) -> Iterator[tuple[str, Answer]]
             question = result.question
             if result.trial or question.rotation_of:
                 continue
-            if question.grader_name not in _JUDGED:
+            if result.choice or question.grader_name in _SHORT_ANSWERS:
                 yield question.id, _written(result, shape)
                 continue
             reply = {} if result.reply_at is None else records.at(result.reply_at)

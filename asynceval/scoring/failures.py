@@ -13,6 +13,7 @@ _MODEL_FIXES: dict[str, str] = {
     Cause.REQUEST: "The host rejects the request as it is. Change the setting that its message names.",
     Cause.FINISH: "If that reason is a normal end, accept it with --provider-option normal_finish=NAME.",
     Cause.VIDEO: "Repair or replace the video, then run again.",
+    Cause.NOT_IMPORTED: "Add their replies to the file, and import it again.",
     Cause.AUTH: "Check the API key, then run again.",
     Cause.BILLING: "Add credit, then run again.",
     Cause.MODEL: "Check the model's name and address.",

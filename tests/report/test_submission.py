@@ -1,7 +1,9 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from asynceval.cli import asynceval
 from asynceval.core.errors import UsageError
 from asynceval.report.rows import result_rows
 from asynceval.report.submission import export_submission
@@ -35,6 +37,17 @@ def test_a_benchmarks_own_shape(tmp_path, form, answer):
 def test_the_runs_own_files_and_unknown_formats_are_refused(tmp_path, name):
     with pytest.raises(UsageError):
         export_submission(stored_run(tmp_path / "run"), tmp_path / name)
+
+
+def test_a_split_without_answers_is_imported_and_submitted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "q.csv").write_text('id,question,options\n1,Who?,\n2,Which?,"[""x"",""y""]"\n3,Why?,\n')
+    (tmp_path / "r.csv").write_text("id,reply\n1,A cat.\n2,It is (B).\n")
+    options = "--data q.csv --task-option answer_format=none --extraction rules --out run"
+    imported = CliRunner().invoke(asynceval, f"import custom r.csv {options}")
+    assert "import it again" in imported.stdout
+    CliRunner().invoke(asynceval, "export run --submission --out s.csv")
+    assert (tmp_path / "s.csv").read_text().splitlines() == ["id,answer", "1,A cat.", "2,B", "3,"]
 
 
 def test_rows_hold_the_value_the_grader_and_the_reasoning(tmp_path):
