@@ -10,7 +10,7 @@ import pytest_asyncio
 from asynceval.core.question import Question
 from asynceval.core.request import Text
 from asynceval.media import MediaLibrary
-from asynceval.scoring.verdicts import read_choice, read_score
+from asynceval.scoring.graders.verdicts import read_choice, read_score
 from asynceval.simulator import attachments
 from asynceval.simulator.demo_data import write_demo_data
 from asynceval.simulator.exchange import Prompt

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from asynceval.core.question import Question
-from asynceval.core.records import RULES
 from asynceval.core.request import Request, Text
 from asynceval.scoring.graders.base import FIRST_JUDGE, Grader, Verdict
 from asynceval.scoring.graders.letters import extract_choice
@@ -12,7 +11,7 @@ from asynceval.scoring.graders.verdicts import read_choice
 
 
 class ChoiceRule(Grader):
-    id = RULES
+    id = "choice-2"
 
     def grade(self, question: Question, reply: str) -> Verdict | None:
         return _verdict(question, extract_choice(reply, question.options or {}, question.text))
