@@ -33,7 +33,7 @@ def _suite_view(benchmarks: list[Quote]) -> Iterator[RenderableType | None]:
                     f"{party['name']} (judge)" if party["role"] == "judge" else party["name"], []
                 ).append(party)
             deviations += [f"{part['title']}: {deviation}" for deviation in run["deviations"]]
-            warnings += [f"{part['title']}: {warning}" for warning in _unreadable(run)]
+            warnings += [f"{part['title']}: {warning}" for warning in _warnings(run)]
     yield table(["Benchmark", "Questions", "In budget", "95% CI", "Expected cost"], rows)
     rows = []
     for name, own in parties.items():
@@ -55,10 +55,11 @@ def _cost(parts: list[Dollars | None]) -> str:
     return "unknown" if None in parts else dollars(sum(part["expected"] for part in parts if part))
 
 
-def _unreadable(run: RunQuote) -> list[str]:
+def _warnings(run: RunQuote) -> list[str]:
     reasons = list(dict.fromkeys(run["unreadable"].values()))[:_UNREADABLE_NAMED]
     failing = counted(len(run["unreadable"]), "question")
-    return [*reasons, f"{failing} will fail for want of video, at no cost."] if reasons else []
+    unreadable = [*reasons, f"{failing} will fail for want of video, at no cost."] if reasons else []
+    return run["warnings"] + unreadable
 
 
 def _run_view(run: RunQuote) -> RenderableType:
@@ -78,7 +79,7 @@ def _run_view(run: RunQuote) -> RenderableType:
     if run["answered"] or run["spent_usd"]:
         lines.append(text(f"{run['answered']:,} answered for {dollars(run['spent_usd'])}; this is the rest."))
     figures = table(["", *(party["role"].capitalize() for party in parties)], rows)
-    return view(Group(*lines), figures, remarks([], _unreadable(run), run["deviations"]))
+    return view(Group(*lines), figures, remarks([], _warnings(run), run["deviations"]))
 
 
 def _time(party: PartyQuote) -> str:

@@ -88,6 +88,10 @@ class Shape:
     images: Sequence[ImagesShape] = ()
     videos: Sequence[VideoShape] = ()
 
+    @property
+    def is_guess(self) -> bool:
+        return any(video.is_guess for video in self.videos)
+
 
 @dataclass(frozen=True, slots=True)
 class Request:

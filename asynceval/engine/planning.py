@@ -13,6 +13,7 @@ from typing import Any, get_args
 from asynceval.core.collector import collector_paused
 from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError
+from asynceval.core.links import NoBytes, link_scheme
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Question, Source
 from asynceval.core.records import FORMAT_VERSION, InvocationRecord, Manifest
@@ -27,6 +28,7 @@ from asynceval.engine.resuming import check_data, settings_to_store
 from asynceval.engine.sample import Selection, select
 from asynceval.media import MediaLibrary
 from asynceval.media.limits import MAX_CLIP_FRAMES
+from asynceval.providers.linked import link_deviations
 from asynceval.scoring.layouts import with_default_metrics
 from asynceval.store.placing import check_continues, find_folder, identity, is_experiment
 from asynceval.store.questions import Entry, read_rows, source_digests
@@ -130,6 +132,7 @@ class Planner:
 
     def task(self, config: Config) -> Task:
         task = load_task(config.task, config.task_options, config.templates)
+        task.takes_links = config.input == "video"
         for note in task.notes:
             self._notify(note)
         for model in filter(None, (*config.models, config.judge)):
@@ -164,6 +167,10 @@ class Planner:
         deviations = viewing.deviations(task, hosted.provider)
         deviations += [f"The prompt '{name}' is replaced." for name in config.templates if task.has_protocol]
         prompter = Prompter(task, viewing, hosted)
+        shown = (one for question in benchmark.questions for one in (question, *question.examples))
+        deviations += link_deviations(
+            hosted.provider, (clip for one in shown for clip in prompter.clips(one))
+        )
         return self.plan(
             benchmark, config, model.name, _label(model, config), settings, deviations, prompter, path
         )
@@ -312,6 +319,7 @@ class Planner:
                 at: found if isinstance(found, str) else None for at, found in hashing.result().items()
             }
 
+        self._digests |= {at: digest(at.path) for at in sources if link_scheme(at.path)}
         if new := sources - self._digests.keys():
             asyncio.run(read(new))
         return {source: self._digests[source] for source in sources}
@@ -333,13 +341,6 @@ def _beyond_the_basics(
     return shown, told
 
 
-class _NoBytes:
-    size = 0
-
-    def read(self, start: int = 0, stop: int | None = None) -> bytes:
-        return b""
-
-
 def _is_plugins(method: Callable[..., object]) -> bool:
     return not method.__module__.startswith("asynceval.")
 
@@ -351,7 +352,7 @@ def _plugin_methods(
     arranged = ""
     if prompter and arranges:
         count = prompter.viewing.rule_for(question).count if prompter.viewing.input == "frames" else 1
-        frames = [Image(base64=_NoBytes(), width=1280, height=720, time=float(at)) for at in range(count)]
+        frames = [Image(base64=NoBytes(), width=1280, height=720, time=float(at)) for at in range(count)]
         try:
             parts = task.arrange(question, [frames] * len(prompter.clips(question)))
         except UsageError:

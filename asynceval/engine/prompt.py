@@ -9,6 +9,7 @@ from typing import Any, Literal
 from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError, VideoError
 from asynceval.core.framing import FrameRule, VideoRule
+from asynceval.core.links import link_scheme, linked_video
 from asynceval.core.question import Clip, Question
 from asynceval.core.request import Image, ImagesShape, Part, Request, Shape, Text, Video, VideoShape
 from asynceval.core.settings import Ablation, Condition
@@ -182,7 +183,8 @@ class Prompter:
         as_frames = self.viewing.input == "frames"
         for shown in (*question.examples, question):
             for clip in self.clips(shown):
-                media.expect(clip, self.viewing.rule_for(shown) if as_frames else self.viewing.video_rule)
+                if not link_scheme(clip.source.path):
+                    media.expect(clip, self.viewing.rule_for(shown) if as_frames else self.viewing.video_rule)
 
     def preamble(self, question: Question) -> list[Part]:
         """All that precedes the prompt when no media is shown."""
@@ -203,7 +205,10 @@ class Prompter:
         for one in (*question.examples, question):
             views: Views
             if viewing.input == "video":
-                views = [[await hold(media.video(clip, viewing.video_rule))] for clip in self.clips(one)]
+                views = [
+                    [self._linked(clip) or await hold(media.video(clip, viewing.video_rule))]
+                    for clip in self.clips(one)
+                ]
             else:
                 views = [await hold(media.frames(clip, viewing.rule_for(one))) for clip in self.clips(one)]
             shown.append((one, views, [await hold(media.still(at, viewing.frame_rule)) for at in one.images]))
@@ -226,6 +231,9 @@ class Prompter:
             text_bytes += len(text.encode()) + _BYTES_PER_VIEW * (len(one.clips) + len(one.images))
             text_bytes += sum(len(line.encode()) + _BYTES_PER_LINE for _, line in one.subtitles)
             for clip in self.clips(one):
+                if linked := self._linked(clip):
+                    videos.append(linked.shape)
+                    continue
                 info = await media.info(clip.source)
                 if viewing.input == "video":
                     videos.append(video_shape(info, clip, viewing.video_rule))
@@ -280,6 +288,9 @@ class Prompter:
                 f"Question {question.id} has {side} px frames, and {name} takes {limits.image_side} "
                 f"px at most in a request of {count} images. Add --max-side {limits.image_side}."
             )
+
+    def _linked(self, clip: Clip) -> Video | None:
+        return linked_video(clip, self.viewing.video_rule.fps) if link_scheme(clip.source.path) else None
 
     def _assemble(self, shown: Sequence[Shown]) -> Request:
         parts: list[Part] = []

@@ -10,6 +10,7 @@ from statistics import fmean
 from typing import NotRequired, TypedDict
 
 from asynceval.core.errors import RunStopped, VideoError
+from asynceval.core.links import link_scheme
 from asynceval.core.question import Question
 from asynceval.core.reply import Usage
 from asynceval.core.request import Shape
@@ -67,6 +68,8 @@ class RunQuote(TypedDict):
     parties: list[PartyQuote]
     unreadable: dict[str, str]
     deviations: list[str]
+    warnings: list[str]
+    """About its largest request, such as that it will not fit the context window."""
 
 
 class Quote(TypedDict):
@@ -239,6 +242,7 @@ async def _quote_run(
         ],
         "unreadable": unreadable,
         "deviations": plan.invocation["deviations"],
+        "warnings": _warnings(plan, shapes),
     }
     return run, calls
 
@@ -288,13 +292,21 @@ async def _shapes(plan: RunPlan, media: MediaLibrary) -> tuple[dict[str, Shape],
     unreadable: dict[str, str] = {}
     if prompter := plan.prompter:
         sources = {clip.source for entry in plan.entries for clip in prompter.clips(entry.question)}
-        await asyncio.gather(*map(media.info, sources), return_exceptions=True)
+        local = [source for source in sources if not link_scheme(source.path)]
+        await asyncio.gather(*map(media.info, local), return_exceptions=True)
         for entry in plan.entries:
             try:
                 shapes[entry.question.id] = await prompter.shape(entry.question, media)
             except VideoError as error:
                 unreadable[entry.question.id] = str(error)
     return shapes, unreadable
+
+
+def _warnings(plan: RunPlan, shapes: dict[str, Shape]) -> list[str]:
+    if not (plan.prompter and shapes):
+        return []
+    provider = plan.prompter.model.provider
+    return provider.request_notices(max(shapes.values(), key=lambda shape: provider.estimate(shape).expected))
 
 
 def _billed_per_estimated(model: HostedModel, shapes: dict[str, Shape], seen: _Seen) -> float:

@@ -149,7 +149,8 @@ class Execution:
         }
         if times is not None:
             shape = request.shape
-            fields["expected_input"] = model.provider.estimate(shape).expected
+            if not shape.is_guess:
+                fields["expected_input"] = model.provider.estimate(shape).expected
             fields["images"] = sum(view.count for view in shape.images)
         paid = PaidRequest(
             folder=self.folder,

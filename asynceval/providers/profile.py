@@ -129,7 +129,7 @@ class Profile(Provider):
 
     def estimate(self, shape: Shape) -> TokenEstimate:
         estimate = self._family.estimate(shape, self._system_bytes)
-        if any(video.is_guess for video in shape.videos):
+        if shape.is_guess:
             return replace(estimate, worst=max(estimate.worst, self.context_window or _LARGEST_WINDOW))
         return estimate
 
