@@ -78,7 +78,7 @@ class HostedModel:
             return None
         tokens = self.provider.estimate(shape).worst
         return self.tariff.worst_case(
-            min(tokens, most_input or tokens),
+            min(tokens, most_input) if most_input and not shape.is_guess else tokens,
             self.settings.max_output_tokens,
             batch=self.batch,
             cache_write=True,
