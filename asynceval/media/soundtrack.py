@@ -1,5 +1,6 @@
 """The sound of a window, to the sample, as AAC."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
@@ -23,7 +24,7 @@ RUN_UP_SECONDS = 2
 DRIFT_SAMPLES = RATE // 50
 AAC_SAMPLES = 1024
 # Sound that misses no more of a window than this is not worth encoding again to pad it with silence.
-SLACK_SECONDS = 0.1
+SLACK_SECONDS = 0.25
 
 Packets = Iterator["av.Packet[Any]"]
 
@@ -49,13 +50,12 @@ def _is_plain(source: InputContainer, stream: AudioStream, start: float, length:
     """Whether it is ordinary AAC, timed to the sample, that covers the window without a gap."""
     if not (is_mp4(source) and stream.codec_context.name == "aac" and stream.channels <= 2 and stream.rate):
         return False
-    first, lasts = (stream.start_time or 0) / stream.rate, (stream.duration or 0) / stream.rate
-    return (
-        stream.time_base == Fraction(1, stream.rate)
-        and abs(len(stream.index_entries) * AAC_SAMPLES / stream.rate - lasts) < SLACK_SECONDS
-        and first - SLACK_SECONDS < start
-        and start + length < first + lasts + SLACK_SECONDS
+    first, last = (
+        bisect_left(stream.index_entries, round(time * stream.rate), key=lambda entry: entry.timestamp)
+        for time in (start, start + length)
     )
+    missing = length - (last - first) * AAC_SAMPLES / stream.rate
+    return stream.time_base == Fraction(1, stream.rate) and last > first and abs(missing) < SLACK_SECONDS
 
 
 def _copy(
@@ -82,7 +82,7 @@ def _encode(
 ) -> Packets:
     channels = 1 if stream.channels == 1 else 2
     layout = "mono" if channels == 1 else "stereo"
-    track = clip.add_stream("aac", RATE, layout=layout)
+    track = clip.add_stream("aac", RATE, {"aac_coder": "fast"}, layout=layout)
     track.bit_rate = 64_000 * channels
 
     def packets() -> Packets:

@@ -171,6 +171,20 @@ async def test_sound_that_ends_early_is_padded(tmp_path, library):
             assert float(sound.duration * sound.time_base) == pytest.approx(3, abs=0.03)
 
 
+async def test_a_gap_in_the_sound_becomes_silence(tmp_path, library):
+    source = write_video(tmp_path / "a.mp4", sound=beep_in_the_fifth_second)
+    with av.open(source.path) as old, av.open(str(tmp_path / "gap.mp4"), "w") as new:
+        tracks = [new.add_stream_from_template(stream) for stream in old.streams]
+        for packet in old.demux():
+            if packet.size and not (packet.stream.type == "audio" and 2 < packet.pts * packet.time_base < 3):
+                packet.stream = tracks[packet.stream.index]
+                new.mux(packet)
+    async with library.video(Clip(Source(str(tmp_path / "gap.mp4")), 1), VideoRule(audio=True)) as video:
+        with av.open(str(video.path)) as container:
+            samples = np.concatenate([frame.to_ndarray()[0] for frame in container.decode(audio=0)])
+        assert np.flatnonzero(np.abs(samples) > 0.25)[0] / 48_000 == pytest.approx(3, abs=0.01)
+
+
 async def test_overlapping_windows_come_from_one_decode(six_seconds, library, monkeypatch):
     drawn, for_clip = [], Canvas.for_clip
     monkeypatch.setattr(Canvas, "for_clip", lambda *given: drawn.append(given[1].pts) or for_clip(*given))
