@@ -118,8 +118,6 @@ class Polite(Grader):
 
 
 class Mixed(Spelling):
-    strata = ()
-
     @property
     def graders(self):
         return {**super().graders, "polite": [Polite()]}
