@@ -1,0 +1,117 @@
+"""The real LiteLLM proxy between the command line and the simulator. `.ci/run` installs it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.slow
+
+PROGRAM = Path(os.environ.get("ASYNCEVAL_LITELLM", Path(__file__).parents[2] / ".venv-litellm/bin/litellm"))
+BUNDLED_LISTS = (
+    "MODEL_COST_MAP",
+    "ANTHROPIC_BETA_HEADERS",
+    "AUTOROUTER_PRESETS",
+    "BLOG_POSTS",
+    "POLICY_TEMPLATES",
+)
+"""The proxy downloads each of these unless it is told to use its own copy."""
+LIMITS = {"told": {"rpm": 40}, "untold": {"rpm": 20}, "tokens": {"tpm": 600}, "frames": {}, "bridged": {}}
+KEY = "sk-for-this-test-only"
+
+
+class Proxy:
+    def __init__(self, folder, simulator_url):
+        self.folder, self.simulator_url = folder, simulator_url
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.port = free.getsockname()[1]
+
+    def start(self):
+        behind = {"api_base": f"{self.simulator_url}/v1", "api_key": "any"}
+        models = [
+            {"model_name": name, "litellm_params": behind | limits | {"model": f"openai/{name}-perfect"}}
+            for name, limits in LIMITS.items()
+        ]
+        config = {
+            "model_list": models,
+            "router_settings": {"optional_pre_call_checks": ["enforce_model_rate_limits"], "num_retries": 0},
+            "general_settings": {"master_key": KEY},
+            "litellm_settings": {"telemetry": False},
+        }
+        (self.folder / "config.yaml").write_text(json.dumps(config))
+        local = {f"LITELLM_LOCAL_{name}": "True" for name in BUNDLED_LISTS}
+        with (self.folder / "log").open("w") as log:
+            return subprocess.Popen(
+                [PROGRAM, "--config", "config.yaml", "--host", "127.0.0.1", "--port", str(self.port)],
+                cwd=self.folder,
+                env=local | {"HOME": str(self.folder), "PYTHONUNBUFFERED": "1"},
+                stdout=log,
+                stderr=log,
+            )
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    def billed(self, model):
+        with urllib.request.urlopen(f"{self.simulator_url}/_simulator/ledger") as response:
+            entries = json.load(response)["entries"]
+        return [entry for entry in entries if entry["billed"] and entry["model"] == f"{model}-perfect"]
+
+    def run(self, task, data, model, path, *flags):
+        command = [sys.executable, "-m", "asynceval", "run", task, "--data", data, "--model", model, "--json"]
+        command += ["--base-url", f"http://127.0.0.1:{self.port}{path}", "--api-key-env", "PROXY_KEY"]
+        command += ["--extraction", "rules", "--out", self.folder / model.partition("/")[2], *flags]
+        done = subprocess.run(command, env=os.environ | {"PROXY_KEY": KEY}, capture_output=True, timeout=600)
+        assert done.returncode == 0, done.stderr.decode()
+        return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def proxy(tmp_path_factory, simulator_url):
+    if not PROGRAM.exists():
+        pytest.skip("no LiteLLM proxy: see .ci/run, or set ASYNCEVAL_LITELLM to its program")
+    proxy = Proxy(tmp_path_factory.mktemp("litellm"), simulator_url)
+    with proxy.start() as process:
+        try:
+            deadline = time.monotonic() + 600
+            while "Uvicorn running" not in proxy.log:
+                assert process.poll() is None and time.monotonic() < deadline, proxy.log
+                time.sleep(0.5)
+            yield proxy
+        finally:
+            process.kill()
+
+
+def test_its_limits_are_kept_and_nothing_is_lost_or_bought_twice(proxy, tmp_path):
+    data = tmp_path / "questions.jsonl"
+    rows = ({"id": n, "question": f"Question {n}?", "options": ["x", "y"], "answer": "A"} for n in range(45))
+    data.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    # The proxy serves both paths, so that its own log tells the runs apart.
+    runs = {"told": ("", "--rpm", "40"), "untold": ("/v1",), "tokens": ("/v1",)}
+    with ThreadPoolExecutor(len(runs)) as threads:
+        cards = list(
+            threads.map(lambda m: proxy.run("custom", data, f"openai-compatible/{m}", *runs[m]), runs)
+        )
+    assert [card["complete"] for card in cards] == [True] * 3
+    assert [len(proxy.billed(model)) for model in runs] == [45] * 3
+    assert proxy.log.count('POST /chat/completions HTTP/1.1" 429') <= 1
+    assert 0 < proxy.log.count('POST /v1/chat/completions HTTP/1.1" 429') <= 90
+
+
+def test_frames_pass_its_own_route_and_their_loss_on_the_gemini_route_raises_the_caveat(proxy, demo_data):
+    def run(model, path):
+        return proxy.run("gameplayqa", demo_data["gameplayqa"], model, path, "--sample", "10")
+
+    passed, lost = run("openai-compatible/frames", "/v1"), run("gemini/bridged", "")
+    assert all(entry["images"] for entry in proxy.billed("frames"))
+    assert {entry["images"] for entry in proxy.billed("bridged")} == {0}
+    assert passed["caveats"] == []
+    assert [caveat["kind"] for caveat in lost["caveats"]] == ["media_dropped"]
