@@ -18,7 +18,7 @@ ALIASES = {
 }
 
 
-_LMMS_EVAL = Columns(("doc_id", "filtered_resps"))
+_LMMS_EVAL = Columns(("doc_id", "target", "filtered_resps"))
 _VLMEVALKIT = Columns(("index", "question", "prediction"), ("id",), ALIASES)
 _FAILED = "Failed to obtain answer via API"
 """What VLMEvalKit writes in place of a reply."""
@@ -95,7 +95,8 @@ def _from_vlmevalkit(row: Row) -> Logged:
     facts = [cell for name, cell in row.cells.items() if name not in ("prediction", "index")]
     index = row.optional("index")
     position = int(index) if index.isdecimal() and len(index) < 10 else row.position
-    return Logged(row.origin.path, position, row.optional("prediction"), _texts(facts), row.optional("id"))
+    name = row.optional("id") or (index if row.keyed else "")
+    return Logged(row.origin.path, position, row.optional("prediction"), _texts(facts), name)
 
 
 def _texts(cell: object) -> list[str]:

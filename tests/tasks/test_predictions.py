@@ -13,11 +13,18 @@ from tests.tasks.builders import as_xlsx, write
     [
         ("p.csv", 'QID,answer,Pred\n0008-0,gold,"None\nat all"\n0008-7,gold,\n'),
         ("p.json", '{"0008-0": "None\\nat all", "0008-7": null}'),
+        (
+            "keyed.json",
+            '{"0008-7": {"question": "?", "prediction": ""},'
+            ' "0008-0": {"question": "?", "prediction": "None\\nat all"}}',
+        ),
         ("p.jsonl", '{"id": "0008-0", "response": ["None\\nat all"]}\n{"id": "0008-7", "response": ""}'),
     ],
 )
 def test_replies_by_id(tmp_path, name, content):
-    assert read_predictions(write(tmp_path / name, content)) == {"0008-0": "None\nat all", "0008-7": ""}
+    questions = [asked(name, "Why?", "v") for name in ("0008-0", "0008-7")]
+    replies = read_predictions(write(tmp_path / name, content), questions=questions)
+    assert replies == {"0008-0": "None\nat all", "0008-7": ""}
 
 
 @pytest.mark.parametrize("header", ["id,answer,other", "id,pred,output"])
@@ -72,6 +79,7 @@ def test_the_logs_of_lmms_eval_are_matched_by_their_words(tmp_path):
 def test_a_row_that_fits_two_questions_is_never_guessed(tmp_path):
     log = {
         "doc_id": 9,
+        "target": "A",
         "doc": {"question": "What colour is it?", "options": ["red", "blue"]},
         "filtered_resps": ["A"],
     }
