@@ -19,6 +19,9 @@ class Attempts(Protocol):
     def begin(self) -> None:
         """Just before bytes are sent. If it raises, nothing is."""
 
+    def begin_probe(self, request: Request) -> None:
+        """In place of `begin`, when this tiny request goes instead. It is paid for, and answers nothing."""
+
     def end(self, result: Reply | Failure, seconds: float) -> None:
         """As soon as a begun attempt or probe ends, unless it was cancelled."""
 
@@ -35,11 +38,12 @@ class Inquiry:
     ready: bool = False
     rate_limited: bool = False
     """Whether the last failure was a 429."""
+    told_to_stream: bool = False
     failed_at: Member | None = None
 
     def begin(self, probe: Request | None) -> None:
         if probe:
-            self.attempts.begin_probe(probe)  # type: ignore[attr-defined]
+            self.attempts.begin_probe(probe)
         else:
             self.attempts.begin()
         self.ready = False

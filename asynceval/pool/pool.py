@@ -26,7 +26,7 @@ from asynceval.pool.transport import TimeLimit, Transport
 from asynceval.pool.unmetered import Unmetered, endpoints_doing
 from asynceval.pool.uploads import FileClient
 from asynceval.pool.witnesses import PROBE, Witnesses
-from asynceval.providers.base import Access, FileApi, HttpResponse, Provider, ProviderError, Send
+from asynceval.providers.base import Access, Dimension, FileApi, HttpResponse, Provider, ProviderError, Send
 
 T = TypeVar("T")
 FILE_CAUSES = (Cause.FILE_GONE, Cause.FILE_NOT_READY)
@@ -82,6 +82,11 @@ class Pool:
     @property
     def in_flight(self) -> int:
         return sum(member.in_flight for member in self._members)
+
+    @property
+    def reported_limits(self) -> dict[Dimension, float]:
+        """The first member's limits a minute, as its headers gave them."""
+        return self._members[0].quota.reported
 
     def redact(self, text: str) -> str:
         return self._redactor.message(text)
@@ -160,7 +165,7 @@ class Pool:
                 if isinstance(admitted, Failure):
                     return admitted
                 request, slot = admitted
-                probe = witnesses.needed_by(tries) and hasattr(inquiry.attempts, "begin_probe")
+                probe = witnesses.needed_by(tries)
                 result = await self._send(inquiry, PROBE if probe else request, slot)
             if isinstance(result, Failure) and not inquiry.rate_limited and self._clock() >= inquiry.ends_at:
                 tries.give_up()
@@ -243,6 +248,14 @@ class Pool:
         if inquiry.rate_limited:
             self.rate_limited += 1
             member.rate_limited(slot, failure, tries, now)
+        elif (
+            failure.cause is Cause.STREAM_ONLY
+            and not inquiry.told_to_stream
+            and self._provider.switch_to_streams()
+        ):
+            inquiry.told_to_stream = True
+            member.health.passed_over(slot.serial)
+            tries.excuse(0)
         elif failure.cause in FILE_CAUSES:
             member.uploads.doubt(request)
             tries.strike(failure)

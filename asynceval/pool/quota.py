@@ -56,6 +56,12 @@ class Quota:
     def rpm(self) -> float | None:
         return self.limits.get(0)
 
+    @property
+    def reported(self) -> dict[Dimension, float]:
+        return {
+            name: limit for name, limit in zip(DIMENSIONS, self._reported, strict=True) if limit < math.inf
+        }
+
     def give(self, endpoint: Endpoint) -> None:
         for index, limit in enumerate((endpoint.rpm, endpoint.tpm, endpoint.output_tpm)):
             self._given[index] = min(self._given[index], limit or math.inf)

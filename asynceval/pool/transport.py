@@ -18,12 +18,17 @@ from asynceval.pool.body import BodyStream
 from asynceval.pool.network import kept_alive_socket, proxy_for, trusted_authorities
 from asynceval.pool.redaction import Redactor, public_url
 from asynceval.pool.signing import Signer
-from asynceval.pool.watchdog import watched
-from asynceval.providers.base import HttpRequest, HttpResponse
+from asynceval.pool.watchdog import Watchdog, watched
+from asynceval.providers.base import HttpRequest, HttpResponse, Stream
 
 CONNECT_SECONDS = 8
 REPLY_BYTES = 32 * 2**20
 DOWNLOAD_BYTES = 1024 * 2**20
+STREAM_BYTES = 128 * 2**20
+HEARTBEAT_TIMEOUTS = 6
+"""Heartbeats alone keep a stream alive for this many time-outs."""
+CLOSING_SECONDS = 1.0
+"""After a stream's last event, the wait for its close, without which the connection is not used again."""
 ERROR_PAGE_BYTES = 2**20
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 _on_connected: ContextVar[Callable[[], None] | None] = ContextVar("on_connected")
@@ -103,7 +108,7 @@ class Transport:
             return await self._signer.send(replace(request, credential=None), request.credential, again)
         route, seconds = self.route(request.url), limit.seconds
         headers = request.headers
-        stream = None
+        stream = head = None
         texts = [piece for piece in request.body if isinstance(piece, bytes)]
         if len(texts) < len(request.body) or sum(map(len, texts)) > 2**20:
             stream = BodyStream(request.body, on_sent)
@@ -111,7 +116,7 @@ class Transport:
         _on_connected.set(None if stream else on_sent)  # A small body leaves with the headers.
         try:
             async with (
-                watched(seconds),
+                watched(seconds) as watchdog,
                 self._session.request(
                     request.method,
                     URL(request.url, encoded=True) if request.is_url_exact else request.url,
@@ -125,6 +130,14 @@ class Transport:
             ):
                 if response.status in REDIRECTS:
                     return _redirected(response, route)
+                if (
+                    response.status < 300
+                    and request.open_stream
+                    and response.content_type == "text/event-stream"
+                ):
+                    events = request.open_stream()
+                    head = HttpResponse(response.status, response.headers, b"", events)
+                    return await _read_stream(response, events, watchdog, seconds) or head
                 if response.status < 400:
                     return await _read_reply(response, max_bytes)
                 page = await _read_error_page(response, seconds)
@@ -132,7 +145,9 @@ class Transport:
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if stream and stream.error:
                 raise stream.error from None
-            failure = _fault(error, route, limit)
+            if head and head.stream and head.stream.conclusive:
+                return head
+            failure = _fault(error, route, limit, streaming=head is not None)
             return replace(failure, maybe_billed=False) if stream and not stream.delivered else failure
 
 
@@ -144,6 +159,26 @@ async def _read_reply(response: aiohttp.ClientResponse, max_bytes: int) -> HttpR
             return HttpResponse(response.status, response.headers, b"".join(chunks))
         chunks.append(await response.content.readany())
         size += len(chunks[-1])
+    return _too_large(response, max_bytes)
+
+
+async def _read_stream(
+    response: aiohttp.ClientResponse, events: Stream, watchdog: Watchdog, seconds: float
+) -> Failure | None:
+    size, last_event = 0, watchdog.counted
+    watchdog.restart(seconds)
+    async for chunk in response.content.iter_any():
+        if (size := size + len(chunk)) > STREAM_BYTES:
+            return _too_large(response, STREAM_BYTES)
+        if events.feed(chunk):
+            last_event = watchdog.counted
+        longest = CLOSING_SECONDS if events.done else HEARTBEAT_TIMEOUTS * seconds
+        watchdog.restart(min(seconds, last_event + longest - watchdog.counted))
+    events.close()
+    return None
+
+
+def _too_large(response: aiohttp.ClientResponse, max_bytes: int) -> Failure:
     response.close()
     message = (
         f"The reply is over the limit of {max_bytes // 2**20} MB. Check that the address is a model API."
@@ -172,7 +207,7 @@ def _redirected(response: aiohttp.ClientResponse, route: Route) -> Failure:
     return Failure(action=Action.STOP, cause=Cause.REQUEST, message=message, status=response.status)
 
 
-def _fault(error: Exception, route: Route, limit: TimeLimit) -> Failure:
+def _fault(error: Exception, route: Route, limit: TimeLimit, *, streaming: bool) -> Failure:
     action, cause, maybe_billed = Action.RETRY, Cause.NETWORK, False
     match error:
         case aiohttp.ClientConnectorCertificateError():
@@ -190,7 +225,8 @@ def _fault(error: Exception, route: Route, limit: TimeLimit) -> Failure:
             message = f"Cannot connect to {route}: it does not answer."
         case TimeoutError():
             cause, maybe_billed = Cause.TIMEOUT, True
-            message = f"No whole reply from {route} within {limit.seconds:g} s ({limit.setting})."
+            missing = "Nothing more of the reply" if streaming else "No whole reply"
+            message = f"{missing} from {route} within {limit.seconds:g} s ({limit.setting})."
         case ValueError():
             action, cause = Action.STOP, Cause.REQUEST
             message = f"A request to {route} cannot be sent: {error}. Check the key, headers and base URL."

@@ -9,11 +9,15 @@ class Watchdog:
     """Counts ticks, so that a suspension of any length is one tick, and what arrived during it is read."""
 
     def __init__(self, seconds: float, timeout: asyncio.Timeout) -> None:
-        self._seconds = self._left = seconds
+        self._left = seconds
+        self.counted = 0.0
         self._step = min(1.0, seconds / 10)
         self._timeout = timeout
         self._loop = asyncio.get_running_loop()
         self._timer = self._loop.call_later(self._step, self._tick)
+
+    def restart(self, seconds: float) -> None:
+        self._left = seconds
 
     def stop(self) -> None:
         self._timer.cancel()
@@ -23,6 +27,7 @@ class Watchdog:
             self._timeout.reschedule(self._loop.time())
         else:
             self._left -= self._step
+            self.counted += self._step
             self._timer = self._loop.call_later(self._step, self._tick)
 
 

@@ -20,6 +20,7 @@ from asynceval.providers.names import maker_billing, maker_cache_minimum, versio
 from asynceval.providers.options import BatchOptions, Options
 from asynceval.providers.parsing import lowered, string, table, tables, texts, tokens
 from asynceval.providers.quota_headers import quota_headers
+from asynceval.providers.streams import Fold, MessagesFold
 from asynceval.providers.tokens import Family, claude_family
 
 CURRENT_VERSION = "2026-10-21"
@@ -110,6 +111,9 @@ class Messages(JsonProvider):
 
     def headers(self, access: Access) -> dict[str, str]:
         return {"anthropic-version": self.version, **super().headers(access)}
+
+    def stream_fold(self) -> type[Fold]:
+        return MessagesFold
 
     def own_limits(self, images: int) -> Limits:
         return claude_limits(self.base_model, images)

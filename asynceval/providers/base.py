@@ -71,6 +71,22 @@ class Access:
         return self.credential.identity if self.credential else self.key
 
 
+class Stream(ABC):
+    """Takes a streamed reply as it arrives, since its events are far larger than the reply."""
+
+    conclusive = False
+    """Its end mark, or an error, has come. The usage may still follow."""
+    done = False
+    """Nothing more will follow."""
+
+    @abstractmethod
+    def feed(self, chunk: bytes) -> bool:
+        """Whether more than a heartbeat came."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class HttpRequest:
     method: str
@@ -81,6 +97,8 @@ class HttpRequest:
     """Signs the request each time it is sent."""
     is_url_exact: bool = False
     """The URL must be sent with its escapes as they are, since a signature covers them."""
+    open_stream: Callable[[], Stream] | None = None
+    """For a reply that comes as a stream, asked for or not."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +107,8 @@ class HttpResponse:
     headers: Mapping[str, str]
     """Looked up by lower-case name."""
     body: bytes
+    stream: Stream | None = None
+    """What took the body, in its place."""
 
 
 class ProviderError(Exception):
@@ -256,6 +276,10 @@ class Provider(ABC):
     def sampling(self, fps: float | None) -> Sampling | None:
         """The fixed rate at which the host samples a clip sent with this `fps`, if that is known."""
         return None
+
+    def switch_to_streams(self) -> bool:
+        """After a host has refused anything else. Whether requests now ask for a stream."""
+        return False
 
     def notices(self) -> list[str]:
         """What a user should know of this model before paying for it, such as its shutdown date."""

@@ -43,6 +43,14 @@ def json_body(payload: object) -> Body:
     return pieces
 
 
+def with_fields(body: Body, fields: Json) -> Body:
+    """For the body of a JSON object that has other fields."""
+    first, *rest = body
+    if not fields or not isinstance(first, bytes):
+        return body
+    return [orjson.dumps(fields)[:-1] + b"," + first[1:], *rest]
+
+
 def _size(piece: bytes | Blob) -> int:
     return len(piece) if isinstance(piece, bytes) else piece.size
 

@@ -13,6 +13,7 @@ from asynceval.providers.endings import no_reply
 from asynceval.providers.json_provider import JsonProvider, no_video
 from asynceval.providers.options import Options
 from asynceval.providers.parsing import lowered, number, string, table, tables, texts, tokens
+from asynceval.providers.streams import ChatFold, Fold
 from asynceval.providers.tokens import Family, family_of
 
 JPEG_URL = b"data:image/jpeg;base64,"
@@ -86,6 +87,9 @@ class Compatible(JsonProvider):
 
     def path(self, access: Access) -> str:
         return "/chat/completions"
+
+    def stream_fold(self) -> type[Fold]:
+        return ChatFold
 
     def reasoning_beyond_cap(self) -> int:
         """The tokens that the model may think for, and be billed, on top of the output cap."""

@@ -47,6 +47,9 @@ class DashScope(Compatible):
         Rule(TOO_LARGE, (400,), message="exceeded limit on max"),
     )
 
+    def needs_stream(self) -> bool:
+        return any(family in self.base_model for family in ("qwq", "qvq", "omni"))
+
     def reasoning_beyond_cap(self) -> int:
         """Before Qwen 4, `max_tokens` leaves reasoning out, and not all models surely take the other."""
         extra = self.model.extra_body

@@ -96,6 +96,12 @@ _REFUSED = r"not supported|unsupported|not allowed|not permitted|deprecated|cann
 # Gateways pass on the errors of whichever provider is behind them, so these apply everywhere.
 COMMON_RULES = (
     Rule(
+        Remedy(Action.STOP, Cause.STREAM_ONLY, "This model answers only by stream: give {stream}."),
+        (400, 422),
+        message=r"only supports? stream|for non-streaming|stream\W* must be (set to )?true"
+        r"|streaming is required",
+    ),
+    Rule(
         NO_CREDIT,
         code=r"insufficient_quota|credit_balance_exhausted|billing_not_active|billing_hard_limit_reached"
         r"|organization_usage_limit_exceeded|.*_spend_limit_(exceeded|reached)"

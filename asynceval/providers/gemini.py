@@ -23,6 +23,7 @@ from asynceval.providers.names import maker_billing, maker_cache_minimum, versio
 from asynceval.providers.options import BatchOptions, Options
 from asynceval.providers.parsing import lowered, string, table, tables, texts, tokens
 from asynceval.providers.steps import path_of
+from asynceval.providers.streams import Fold, GenerateContentFold
 from asynceval.providers.tokens import Family
 from asynceval.providers.tokens import Gemini as GeminiTokens
 
@@ -88,6 +89,9 @@ class GenerateContent(JsonProvider):
         # Otherwise the model may browse the video, and choose its own frames.
         is_fixed = self._processing == "static" or (self._processing == "omit" and not self._takes_processing)
         return Sampling(fps or 1) if is_fixed else None
+
+    def stream_fold(self) -> type[Fold]:
+        return GenerateContentFold
 
     def own_cache_minimum(self) -> int | None:
         return maker_cache_minimum(f"gemini {self.base_model}")

@@ -1,6 +1,7 @@
 """The base to subclass for an API that takes and returns JSON."""
 
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -20,7 +21,7 @@ from asynceval.providers.base import (
     HttpResponse,
     QuotaReading,
 )
-from asynceval.providers.bodies import Json, body_size, json_body, merged
+from asynceval.providers.bodies import Json, body_size, json_body, merged, with_fields
 from asynceval.providers.credentials import Command
 from asynceval.providers.endings import ended, fault
 from asynceval.providers.error_bodies import ApiError, error_in, page_text, read_error
@@ -30,7 +31,9 @@ from asynceval.providers.options import check_extra_body, check_headers
 from asynceval.providers.parsing import lowered, number, parse_json, table
 from asynceval.providers.profile import Profile
 from asynceval.providers.quota_headers import OPENAI_STYLE, QuotaHeader, read_quota
+from asynceval.providers.streams import Fold
 
+_STREAM_START = re.compile(rb"\s*(data|event|):")
 _COST_HEADER = "x-litellm-response-cost"
 _PARTIAL_HEADERS = ("x-dashscope-partialresponse", "llm_provider-x-dashscope-partialresponse")
 """DashScope's own, and as a LiteLLM proxy passes it on."""
@@ -59,7 +62,15 @@ class JsonProvider(Profile):
         check_extra_body(model)
         check_headers(model)
         self._settings = merged(self.settings(), model.extra_body)
+        self._fold = self.stream_fold()
+        if model.stream and self._fold is None:
+            raise UsageError(
+                f"Replies of {model.name} cannot be streamed here. Leave out {model.flag('stream')}."
+            )
+        self._asked_fold: type[Fold] | None = None
         self._targets: dict[Access, tuple[str, dict[str, str]]] = {}
+        if model.stream or self.needs_stream():
+            self.switch_to_streams()
 
     # What a subclass gives.
 
@@ -101,6 +112,12 @@ class JsonProvider(Profile):
     def own_credential(self, environ: Mapping[str, str]) -> Credential | None:
         """How to sign in where no key is given."""
         return None
+
+    def stream_fold(self) -> type[Fold] | None:
+        return None
+
+    def needs_stream(self) -> bool:
+        return False
 
     # Requests.
 
@@ -155,22 +172,59 @@ class JsonProvider(Profile):
         return json_body(self.payload(request))
 
     def build(self, request: Request, access: Access) -> HttpRequest:
-        target = self._targets.get(access)
+        fold, target = self._asked_fold, self._targets.get(access)
         if target is None:
-            target = self._targets[access] = self.url(access, self.path(access)), self.headers(access)
-        return HttpRequest("POST", *target, self.body(request), access.credential)
+            path = fold.path(self.path(access)) if fold else self.path(access)
+            target = self._targets[access] = self.url(access, path), self.headers(access)
+        body = self.body(request)
+        if fold:
+            body = with_fields(
+                body, {name: value for name, value in fold.fields.items() if name not in self._settings}
+            )
+        return HttpRequest("POST", *target, body, access.credential, open_stream=self._fold)
+
+    def switch_to_streams(self) -> bool:
+        if self._fold and self.model.stream is not False:
+            self._asked_fold, self._targets = self._fold, {}
+            self._settings.pop("stream", None)
+        return self._asked_fold is not None
 
     # Responses.
 
     def read(self, response: HttpResponse) -> Reply | Failure:
         if not 200 <= response.status < 300:
             return self.classify(read_error(response.status, response.headers, response.body))
+        if isinstance(response.stream, Fold):
+            return self._read_stream(response.stream, response.headers)
+        if self._fold and _STREAM_START.match(response.body):  # Under another content type.
+            fold = self._fold()
+            fold.feed(response.body)
+            fold.close()
+            return self._read_stream(fold, response.headers)
         try:
             data = parse_json(response.body)
         except ValueError:
             start = ApiError(response.status, page_text(response.body)).summary
             return malformed(f"The reply is not JSON. {start}", response.status)
         return self.read_json(data, response.headers.get(self.request_id_header), response.headers)
+
+    def _read_stream(self, fold: Fold, headers: Mapping[str, str]) -> Reply | Failure:
+        if not fold.conclusive:
+            return malformed("The stream ended before its end mark.", 200)
+        if fold.unreadable and not fold.error:
+            return malformed("An event of the stream is not JSON.", 200)
+        result = self.read_json(fold.error or fold.whole(), headers.get(self.request_id_header), headers)
+        if isinstance(result, Reply):
+            if (
+                fold.error and fold.begun and result.usage == Usage()
+            ):  # A block that is free only at the start.
+                result = replace(result, usage=None, cost=None)
+            return replace(result, streamed=True)
+        if not fold.begun:
+            return result
+        # The model had begun, so this is no refusal to be repeated for nothing.
+        cause = Cause.SERVER if result.cause is Cause.RATE_LIMIT else result.cause
+        return replace(result, cause=cause, maybe_billed=result.usage is None and result.cost is None)
 
     def read_json(
         self, data: Any, request_id: str | None = None, headers: Mapping[str, str] | None = None

@@ -22,6 +22,7 @@ from asynceval.providers.names import has_cache_breakpoints, version
 from asynceval.providers.openai_batches import OpenAIBatches
 from asynceval.providers.options import BatchOptions, Options
 from asynceval.providers.parsing import table
+from asynceval.providers.streams import Fold, ResponsesFold
 
 _LONGEST_CACHE_KEY = 64
 _ACCOUNT_HEADERS = {"openai-organization": "OPENAI_ORG_ID", "openai-project": "OPENAI_PROJECT_ID"}
@@ -62,6 +63,9 @@ class Gpt(Compatible):
 
     def path(self, access: Access) -> str:
         return "/responses" if self.options.api == "responses" else super().path(access)
+
+    def stream_fold(self) -> type[Fold]:
+        return ResponsesFold if self.options.api == "responses" else super().stream_fold()
 
     def settings(self) -> Json:
         fields = (

@@ -12,7 +12,9 @@ from asynceval.core.settings import Count, Model, Positive, Settings
 _CAP = "a budget relies on the output cap, so set it with {max-output-tokens}"
 _PROMPT = "the prompt comes from the task; change it with --template or {system}"
 _ONE_REPLY = "one reply is read from each request; use --trials for more"
-_WHOLE = "each reply is read whole from the response to its request"
+_WHOLE = (
+    "each reply is read whole from the response to its request, or from the stream that {stream} asks for"
+)
 _RESERVED = {
     **dict.fromkeys(("maxtokens", "maxcompletiontokens", "maxoutputtokens"), _CAP),
     **dict.fromkeys(("messages", "input", "contents"), _PROMPT),

@@ -15,6 +15,7 @@ from asynceval.providers.error_rules import (
 )
 from asynceval.providers.limits import MB, as_base64
 from asynceval.providers.parsing import number
+from asynceval.providers.streams import Fold, UnaskedUsageFold
 
 
 class Hosted(Compatible):
@@ -45,6 +46,9 @@ class Mistral(Hosted):
     price_list = "mistral"
     hard_limits = Limits(likely_images=8)
     error_rules = (Rule(NO_MODEL, code="invalid_model"),)
+
+    def stream_fold(self) -> type[Fold]:
+        return UnaskedUsageFold
 
     def reasoning_beyond_cap(self) -> int:
         return UNKNOWN_REASONING if self.model.reasoning_effort or "magistral" in self.base_model else 0
