@@ -158,6 +158,8 @@ class Condition(Settings):
     max_side: Annotated[int, Field(ge=16, le=10**9)] | None = None
     quality: Annotated[int, Field(ge=1, le=100)] | None = None
     audio: bool | None = None
+    every_frame: bool = False
+    """A clip keeps the frames that the host will not sample, too."""
     share_frames: bool = False
     """The frame count is a total for all of a question's views, not a count for each."""
     thin_frames: bool = False

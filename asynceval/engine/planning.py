@@ -30,7 +30,13 @@ from asynceval.media import MediaLibrary
 from asynceval.media.limits import MAX_CLIP_FRAMES
 from asynceval.providers.linked import link_deviations
 from asynceval.scoring.layouts import with_default_metrics
-from asynceval.store.placing import check_continues, find_folder, identity, is_experiment
+from asynceval.store.placing import (
+    as_begun_with_every_frame,
+    check_continues,
+    find_folder,
+    identity,
+    is_experiment,
+)
 from asynceval.store.questions import Entry, read_rows, source_digests
 from asynceval.tasks import load_task
 from asynceval.tasks.base import Task
@@ -228,7 +234,10 @@ class Planner:
             "notes": selection.dataset.notes,
         }
         experiment = config.out if is_experiment(config.out, several=self._several) else None
-        path = self._place(manifest, urls, path or (None if experiment else config.out), experiment)
+        path = path or (None if experiment else config.out)
+        if prompter and (kept := as_begun_with_every_frame(manifest, urls, path, experiment)):
+            manifest, prompter = kept, prompter.with_every_frame()
+        path = self._place(manifest, urls, path, experiment)
         with collector_paused():
             entries, earlier = self._key(benchmark, prompter, manifest, path, config)
         return RunPlan(

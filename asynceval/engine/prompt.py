@@ -17,6 +17,7 @@ from asynceval.engine.hosted import HostedModel
 from asynceval.media import MediaLibrary
 from asynceval.media.shapes import frames_shape, image_size, video_shape
 from asynceval.providers.base import Provider
+from asynceval.store.placing import CLIP_FPS
 from asynceval.tasks.base import Task
 
 # Room for the text that goes around the media, which a shape has to guess.
@@ -76,10 +77,12 @@ class Viewing:
         if condition.frames:
             frame_rule = replace(frame_rule, count=condition.frames, fps=None)
         frame_rule = replace(frame_rule, **_given(condition, "fps", "max_side", "quality"))
+        video_rule = replace(task.video_rule, **_given(condition, "fps", "max_side", "audio"))
+        sampling = None if condition.every_frame else provider.sampling(video_rule.fps)
         return cls(
             input=shown,
             frame_rule=frame_rule,
-            video_rule=replace(task.video_rule, **_given(condition, "fps", "max_side", "audio")),
+            video_rule=replace(video_rule, sampling=sampling),
             share_frames=condition.share_frames,
             thin_frames=condition.thin_frames,
             image_limit=provider.limits(frame_rule.count).thinned_images if condition.thin_frames else None,
@@ -124,6 +127,7 @@ class Viewing:
         if_set = {
             "audio": not frames and self.video_rule.audio,
             "as_is": not frames and self.video_rule.as_is,
+            CLIP_FPS: not frames and (rate := self.video_rule.sampling) and float(rate.fps),
             "timestamps": frames and self.timestamps,
             "share_frames": self.share_frames,
             "thin_frames": self.image_limit or self.thin_frames,
@@ -167,6 +171,10 @@ class Prompter:
     task: Task
     viewing: Viewing
     model: HostedModel
+
+    def with_every_frame(self) -> "Prompter":
+        rule = replace(self.viewing.video_rule, sampling=None)
+        return replace(self, viewing=replace(self.viewing, video_rule=rule))
 
     def clips(self, question: Question) -> tuple[Clip, ...]:
         return () if self.viewing.blind else question.clips

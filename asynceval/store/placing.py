@@ -14,6 +14,8 @@ from asynceval.store.questions import QUESTIONS
 from asynceval.store.writing import writable
 
 DEFAULT_ROOT = Path("runs")
+CLIP_FPS = "clip_fps"
+"""The setting that says that clips hold only the frames which the host samples, and at what rate."""
 _CAP = "max_output_tokens"
 
 
@@ -72,6 +74,22 @@ def find_folder(
     used = {path.name[-2:] for path in (*found, *taken) if path.name[:-2].endswith(requests)}
     number = next(text for text in (f"{n:02x}" for n in range(256)) if text not in used)
     return root / f"{name}-{requests}{number}"
+
+
+def as_begun_with_every_frame(
+    ours: Manifest, base_urls: Sequence[str], path: Path | None, experiment: Path | None
+) -> Manifest | None:
+    """Our manifest without sampled clips, if its folder began so. Changing the kind would buy all again."""
+    if CLIP_FPS not in ours["settings"]:
+        return None
+    plain = ours.copy()
+    plain["settings"] = {name: value for name, value in ours["settings"].items() if name != CLIP_FPS}
+    for manifest in (ours, plain):
+        folder = path or find_folder(manifest, base_urls, experiment)
+        with writable(folder):
+            if (folder / MANIFEST).exists():
+                return None if CLIP_FPS in read_manifest(folder)["settings"] else plain
+    return None
 
 
 def _differences(ours: Manifest, theirs: Manifest) -> list[str]:
