@@ -159,6 +159,10 @@ class RunPlan:
     def asks(self, history: History) -> Iterator[Ask]:
         return (step for step in self.todo(history) if isinstance(step, Ask))
 
+    def asks_with_media(self, history: History) -> Iterator[Ask]:
+        if any(entry.digests for entry in self.entries):
+            yield from (ask for ask in self.asks(history) if ask.prompter.has_media(ask.entry.question))
+
     def next_step(self, history: History, place: int, trial: int) -> Step | None:
         entry = self.entries[place]
         key = entry.reply_key(trial)

@@ -51,9 +51,7 @@ def shared_prefixes(plan: RunPlan, history: History) -> dict[str, Prefix]:
     may_stop_early = plan.invocation["budget"] is not None or plan.precision is not None
     chains: list[list[str]] = []
     latest: dict[Hashable, tuple[int, list[str]]] = {}
-    for position, ask in enumerate(
-        ask for ask in plan.asks(history) if prompter.has_media(ask.entry.question)
-    ):
+    for position, ask in enumerate(plan.asks_with_media(history)):
         question = ask.entry.question
         prefix = (question.clips, question.subtitles, question.images, *(one.id for one in question.examples))
         media = (prefix, prompter.stamps_frames(question), may_stop_early and question.unit)

@@ -229,7 +229,7 @@ async def _quote_run(
                 usage = Usage(judge.provider.estimate(shape).expected, seen["judge"].output_tokens(judge))
                 calls.append(_Call(judge, turn, usage, plan.graders.worst_case(question, longest), chance))
     if plan.prompter:
-        await plan.prompter.check_limits((ask.entry.question for ask in plan.asks(history)), media)
+        await plan.prompter.check_limits((ask.entry.question for ask in plan.asks_with_media(history)), media)
     run: RunQuote = {
         "label": plan.manifest["label"],
         "benchmark": plan.manifest["layout"]["title"],

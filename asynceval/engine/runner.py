@@ -76,7 +76,7 @@ class Runner:
                 check_continues(plan.manifest, plan.path)  # Again, now that no other process can change it.
                 if plan.prompter:
                     await plan.prompter.check_limits(
-                        (ask.entry.question for ask in plan.asks(folder.history)), media
+                        (ask.entry.question for ask in plan.asks_with_media(folder.history)), media
                     )
             for experiment in experiments:
                 with writable(experiment):
@@ -129,7 +129,7 @@ class Runner:
             for plan, folder in folders.items():
                 take_free_steps(plan, folder, reuse)
                 await shared.admission.join(plan, folder)
-                for ask in plan.asks(folder.history):
+                for ask in plan.asks_with_media(folder.history):
                     ask.prompter.announce(ask.entry.question, media)
                 senders: dict[Role, Pool | Batcher] = {
                     model.role: batcher(plan, model) if model.batch else pools.pool(model.provider)

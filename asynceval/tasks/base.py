@@ -227,15 +227,20 @@ class Task(ABC):
         )
 
     def _template(self, name: str) -> str:
-        text = {**TEMPLATES, **SPARE_TEMPLATES, **self.templates}[name]
+        text = self.templates[name] if name in self.templates else (TEMPLATES | SPARE_TEMPLATES)[name]
         return JUDGE_SCALE if text == JUDGE_SCORE and tuple(self.scale) != DEFAULT_SCALE else text
 
     def _filled(
         self, template: str, question: Question, spell: Callable[[str], str] = str, /, **values: str
     ) -> str:
-        cells = {name: question.tag(name) or "" for name in self._users_columns} | dict(question.fields or {})
-        options = option_fields(question.options) if question.options else {}
-        return fill(template, **{name: spell(cell) for name, cell in cells.items()} | options | values)
+        if question.options:
+            values = option_fields(question.options) | values
+        if self._users_columns or question.fields:
+            cells = {name: question.tag(name) or "" for name in self._users_columns} | dict(
+                question.fields or {}
+            )
+            values = {name: spell(cell) for name, cell in cells.items()} | values
+        return fill(template, **values)
 
 
 def _with_options(question: Question) -> str:

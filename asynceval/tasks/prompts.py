@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 import orjson
@@ -154,7 +155,16 @@ _STRUCTURE = re.compile(r"""[\x85\u2028\u2029]|\{(?=(?:\s|\\[nrt])*(?:\\"|'|\w+\
 
 def fill(template: str, /, **values: str) -> str:
     """One pass, so that braces in a value, or JSON in the template, stay as they are."""
-    return _PLACEHOLDER.sub(lambda found: values.get(found[1], found[0]), template)
+    pieces = _pieces(template).copy()
+    for at in range(1, len(pieces), 2):
+        pieces[at] = values.get(pieces[at], f"{{{pieces[at]}}}")
+    return "".join(pieces)
+
+
+@lru_cache(256)
+def _pieces(template: str) -> list[str]:
+    """Text and the names of placeholders in turn."""
+    return _PLACEHOLDER.split(template)
 
 
 def quoted(text: str) -> str:
@@ -165,7 +175,7 @@ def quoted(text: str) -> str:
 def option_fields(options: Mapping[str, str]) -> dict[str, str]:
     *others, last = options
     return {
-        "options": "\n".join(f"{letter}. {text}" for letter, text in options.items()),
+        "options": "\n".join([f"{letter}. {text}" for letter, text in options.items()]),
         "letters": f"{', '.join(others)} or {last}" if others else last,
     }
 
