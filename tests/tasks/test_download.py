@@ -245,3 +245,12 @@ def test_a_fault_of_xet_storage_is_explained_and_the_download_resumes(hub, monke
     assert "signed" not in str(caught.value)
     assert fetch("gameplayqa", slice(2)).contents == [VIDEOS["a"], VIDEOS["b"]]
     assert hub.sent < 2.1 * SIZE
+
+
+def test_a_copy_fetched_before_the_release_was_renamed_stays_in_use(hub, tmp_path):
+    publish_video_tt(hub)
+    fetch("video-tt", slice(1))
+    datasets = tmp_path / "cache/datasets"
+    (datasets / "lmms-eval--video-tt").rename(datasets / "lmms-lab--video-tt")
+    hub.requests = 0
+    assert (fetch("video-tt", slice(1)).contents, hub.requests) == ([VIDEOS["a"]], 0)

@@ -92,7 +92,8 @@ class Snapshot:
     ) -> "Snapshot":
         """With no revision named, the one used last stays: a resumed run must meet the same questions."""
         repositories = release.repositories
-        home = absolute(cache / "datasets" / repositories[0].replace("/", "--"))
+        homes = [absolute(cache / "datasets" / name.replace("/", "--")) for name in repositories]
+        home = next(filter(Path.is_dir, homes), homes[0])  # What came under a former name stays in use.
         latest, named = home / "latest.json", home / f"revision-{quote(revision or 'main', safe='')}.json"
         listing = remembered(latest) if revision is None else None
         if listing is None:
