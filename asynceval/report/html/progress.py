@@ -48,7 +48,7 @@ class Progress:
         quiet = self.now - activity.last_time
         if activity.waiting:
             since = f" No news for {duration(quiet)}." if quiet > _QUIET_SECONDS else ""
-            return State("waiting", f"{self.shown(activity.waiting).rstrip('.')}.{since}")
+            return State("waiting", f"for {self.shown(activity.waiting)}.{since}")
         if quiet > _QUIET_SECONDS:
             return State("quiet", f"No news for {duration(quiet)}: it is waiting, or was killed.")
         return State("running")
