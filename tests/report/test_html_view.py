@@ -91,7 +91,11 @@ def test_progress_gives_the_rate_the_spending_the_wait_and_the_errors(tmp_path, 
     )
     watcher = Watcher([run.path])
     text = text_of(watcher)
-    for fact in "3 of 60 requests in the last minute", "$1.00 of the $2.00 budget", "4 of 8 running 1 server":
+    for fact in (
+        "3 of 60 requests in the last minute",
+        "$1.00 of the $2.00 budget",
+        "4 of 8 running server: 1",
+    ):
         assert fact in text
     for reason, state in ("quota", "waiting for quota."), (None, "running"):
         with open_folder(run.path) as folder:

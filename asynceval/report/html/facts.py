@@ -62,10 +62,10 @@ def _caveats(card: Scorecard) -> list[tuple[str, str]]:
         missing = {kind: counts[kind] for kind in ("failed", "unjudged", "pending")}
         text = f"Left out of the score: {_listed(missing)}. "
         if possible := card["possible"]:
-            text += (
-                f"{counts['correct']:,} of all {counts['selected']:,} are right so far, so accuracy can end "
-                f"anywhere from {points(possible['lowest'])}% to {points(possible['highest'])}%. "
-            )
+            if card["metrics"]["accuracy"]["correct"] is not None:
+                text += f"{counts['correct']:,} of all {counts['selected']:,} are right so far. "
+            lowest, highest = points(possible["lowest"]), points(possible["highest"])
+            text += f"The mean of all results can end anywhere from {lowest}% to {highest}%. "
         stop = card["stop"]["message"] if card["stop"] else "The run is still going, or was killed."
         found.append(("Incomplete", (text + stop).strip()))
     if usable := card["usable_accuracy"]:

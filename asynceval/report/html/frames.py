@@ -26,9 +26,12 @@ class Strip:
     times: tuple[float, ...]
     max_side: int | None
     quality: int
+    timed: bool = False
+    """Each frame was preceded by its time."""
 
     def row(self) -> dict[str, Any]:
-        return {"kind": self.kind, "clip": clip_row(self.clip), "times": self.times, "side": self.max_side}
+        sent = {"times": self.times, "side": self.max_side, "timed": self.timed}
+        return {"kind": self.kind, "clip": clip_row(self.clip), **sent}
 
 
 @dataclass
@@ -56,6 +59,8 @@ class Strips:
         if run.ablation == "no-video" or not settings.get("input") or len(digests) != len(media):
             return []
         size = settings.get("max_side"), settings.get("quality") or _USUAL_QUALITY
+        stamps = settings.get("timestamps")
+        timed = question.grader == "span" if stamps == "spans" else bool(stamps)
         found = []
         for place, (clip, digest) in enumerate(zip(media, digests, strict=True)):
             if place >= len(clips):
@@ -63,7 +68,7 @@ class Strips:
             elif settings["input"] == "video":
                 found.append(Strip("video", clip, digest, self._stills(clip), *size))
             elif len(views) == len(clips) and views[place]:
-                found.append(Strip("frames", clip, digest, tuple(views[place]), *size))
+                found.append(Strip("frames", clip, digest, tuple(views[place]), *size, timed))
         return [self.numbers.setdefault(strip, len(self.numbers)) for strip in found]
 
     def by_source(self) -> tuple[list[dict[str, Any]], list[SeenSource]]:

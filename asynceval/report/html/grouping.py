@@ -40,7 +40,7 @@ class RunFiles:
     def sent(self) -> dict[str, Sent]:
         return {
             row["id"]: Sent(
-                "\n".join(filter(None, (row.get("before"), row.get("prompt")))),
+                "\n\n".join(filter(None, (row.get("before"), row.get("prompt")))),
                 [media.get("digest", "") for media in (*row.get("clips", ()), *row.get("images", ()))],
             )
             for row in read_rows(self._path)
@@ -60,6 +60,11 @@ class Run:
     @property
     def ablation(self) -> str | None:
         return self.data.manifest["settings"].get("ablation")
+
+    @property
+    def done(self) -> int:
+        counts = self.card["counts"]
+        return counts["scored"] + counts.get("unscored", 0)
 
     @property
     def headline(self) -> Estimate:

@@ -55,11 +55,14 @@ class Progress:
 
     def meters(self, runs: list[Run]) -> list[Meter]:
         """The limits that any of `runs` is under."""
-        budgets: dict[tuple[Path, float | None], list[Run]] = {}
+        folders: dict[Path, list[Run]] = {}
         for run in self.everything:
-            path, budget = run.data.path, run.data.invocation["budget"]
-            whole = Path() if budget is None else path.parent if (path.parent / EXPERIMENT).exists() else path
-            budgets.setdefault((whole, budget), []).append(run)
+            path = run.data.path.resolve()
+            folders.setdefault(path.parent if (path.parent / EXPERIMENT).exists() else path, []).append(run)
+        budgets: dict[tuple[Path, float | None], list[Run]] = {}
+        for folder, sharing in folders.items():  # The latest command's budget covers its whole folder.
+            budget = max((run.data.invocation for run in sharing), key=lambda one: one["time"])["budget"]
+            budgets.setdefault((Path() if budget is None else folder, budget), []).extend(sharing)
         meters = [
             _spend(folder, budget, sharing, alone=len(budgets) == 1)
             for (folder, budget), sharing in budgets.items()
@@ -92,5 +95,5 @@ def _spend(folder: Path, budget: float | None, runs: list[Run], *, alone: bool) 
     if budget is None:
         return Meter("Spending" if alone else "Spending without a budget", spent, None)
     share = 100 * sum(run.card["cost_usd"] for run in runs) / budget if budget else 100
-    name = "Spending" if alone else f"Spending of {folder.resolve().name}"
+    name = "Spending" if alone else f"Spending in {folder.name}"
     return Meter(name, f"{spent} of the {dollars(budget)} budget", share)

@@ -10,6 +10,7 @@ from asynceval.report.html.axes import Axis, linear_axis
 from asynceval.report.html.grouping import Run
 
 _MOST_BINS = 60
+_SHORTEST_SECONDS = 0.5
 _LEAST_PER_BIN = 8
 """Requests, on average. With fewer, one request more or less would look like a surge."""
 _TOKEN_QUOTAS = {"tpm": "input", "output_tpm": "output"}
@@ -71,7 +72,7 @@ def _timeline(runs: list[Run]) -> Timeline | None:
     stretches = _merged([stretch for run in runs for stretch in run.files.activity.stretches])
     attempts = [attempt for stretch in stretches for attempt in stretch.attempts]
     seconds = sum(map(_seconds, stretches))
-    if seconds <= 0:
+    if seconds < _SHORTEST_SECONDS:
         return None
     width = seconds / min(_MOST_BINS, max(1, len(attempts) // _LEAST_PER_BIN))
     plots = {"rpm": Plot("Requests per minute", [])} | {

@@ -31,10 +31,10 @@ function enlarge(pictures, first) {
   dialog.showModal();
 }
 
-function stripCaption({ kind, clip, times, side, problem }, shown) {
+function stripCaption({ kind, clip, times, side, timed, problem }, shown) {
   const shuffled = times.some((time, at) => time < times[at - 1]);
   const sent = {
-    frames: [`${counted(times.length, "frame")} sent${shuffled ? " in this order" : ""}`, shown > 0 && shown < times.length && `${shown} shown`],
+    frames: [`${counted(times.length, "frame")} sent${shuffled ? " in this order" : ""}`, timed && "each after its time in the clip", shown > 0 && shown < times.length && `${shown} shown`],
     video: [`Sent as video, so the provider chose the frames${shown ? "; these are stills from it" : ""}`],
     image: ["image"],
   };

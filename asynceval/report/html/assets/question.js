@@ -20,7 +20,7 @@ const quoted = (search, text, field) => element("pre", { dir: "auto" }, search.m
 
 function answerView(question, answer, runs, search) {
   const run = runs[answer.run - 1];
-  const { kind, word } = standing(answer);
+  const { kind, sign, word } = standing(answer);
   const facts = [
     run.trials > 1 && `trial ${answer.trial + 1}`,
     verdictText(question, answer, run),
@@ -32,7 +32,7 @@ function answerView(question, answer, runs, search) {
   return element(
     "div",
     { className: "answer" },
-    element("header", {}, named(answer.run, runs), tag(word, kind), small(dotted(facts))),
+    element("header", {}, named(answer.run, runs), tag(kind === "partly" && question.grader === "span" ? `IoU ${sign}` : word, kind), small(dotted(facts))),
     unseen && small(run.blind ? "No video was sent." : "The run has no record of what the model saw."),
     text("Reasoning", "reasoning"),
     answer.reply === "" ? block("Reply", small("No text.")) : text("Reply", "reply"),
