@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from asynceval.cli import demo, experiments, results, runs, tools, view
+from asynceval.cli import check, demo, experiments, results, runs, tools, view
 from asynceval.cli.status import BAD_INPUT, INCOMPLETE, INTERRUPTED
 from asynceval.core.errors import AsyncevalError, RunStopped
 from asynceval.core.text import printable
@@ -31,6 +31,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     commands=[
         demo.demo,
+        check.check,
         runs.plan,
         runs.run,
         runs.resume,

@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import Any
@@ -26,6 +26,7 @@ from asynceval.engine.progress import Progress, opening_notices
 from asynceval.engine.reuse import reusing
 from asynceval.engine.run import Execution, Shared, take_free_steps
 from asynceval.pool import Pool, Pools
+from asynceval.providers.base import Dimension
 from asynceval.store.history import History
 from asynceval.store.journal import RESERVE_BYTES
 from asynceval.store.manifest import add_to_experiment, read_experiment
@@ -49,6 +50,10 @@ class Runner:
     @property
     def progress(self) -> list[Progress]:
         return [execution.tracker.progress for execution in self._executions]
+
+    def reported_limits(self, model: HostedModel) -> Mapping[Dimension, float]:
+        """The quota that the model's replies named in the latest `run`."""
+        return self._pools.pool(model.provider).reported_limits if self._pools else {}
 
     def wind_down(self) -> None:
         """Sends nothing more, and lets the requests in flight finish. Cancel `run` to stop at once."""

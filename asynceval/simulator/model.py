@@ -5,7 +5,7 @@ import zlib
 from dataclasses import dataclass
 from random import Random
 
-from asynceval.simulator import judge
+from asynceval.simulator import check_replies, judge
 from asynceval.simulator.exchange import Prompt, seeded
 from asynceval.simulator.world.vocabulary import HINT, TOPICS, span
 
@@ -50,7 +50,8 @@ def skill_of(model: str) -> Skill:
 
 def needs_to_look(prompt: Prompt) -> bool:
     """Whether responding decodes media, and so belongs off the event loop."""
-    return bool(prompt.pictures or prompt.films) and _topic(prompt.text) is not None
+    known = prompt.text in check_replies.QUESTIONS
+    return bool(prompt.pictures or prompt.films) and (known or _topic(prompt.text) is not None)
 
 
 def respond(prompt: Prompt, attempt: int) -> str:
@@ -58,6 +59,8 @@ def respond(prompt: Prompt, attempt: int) -> str:
     text, trial = prompt.text, attempt if prompt.temperature else 0
     if (verdict := judge.verdict(text, prompt.model)) is not None:
         return verdict
+    if text in check_replies.QUESTIONS:
+        return check_replies.reply(prompt)
     options: dict[str, str] = dict(judge.OPTION.findall(text))
     topic = _topic(text)
     if topic is None:

@@ -14,6 +14,7 @@ from asynceval.simulator import attachments
 from asynceval.simulator.exchange import Prompt
 from asynceval.simulator.model import respond
 from asynceval.tasks import load_task
+from tests.rig import Session
 
 TIMES = [0.5 + second for second in range(16)]
 
@@ -103,3 +104,15 @@ def test_the_judge_keeps_to_the_scale(scale):
     task, question = load_task("custom", {}, {}), Question(id="1", text="What?", answer="red")
     task.scale = scale
     assert tuple(verdict(task, question, reply).score for reply in ("Blue.", "Red.")) == scale
+
+
+async def test_a_run_sends_the_times_that_spans_need(demo_data, simulator, tmp_path):
+    card = await Session(
+        data=demo_data["custom"],
+        task_options={"grader_column": "grader"},
+        model="openai-compatible/simulated-perfect",
+        base_url=f"{simulator.url}/v1",
+        extraction="rules",
+        out=tmp_path / "run",
+    )
+    assert card["counts"]["correct"] == card["counts"]["selected"] == 8

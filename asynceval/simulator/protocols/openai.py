@@ -163,7 +163,10 @@ class Chat(_OpenAI):
 
 class AzureChat(Chat):
     name = "azure"
-    max_images = 50
+
+    def image_limit(self, model: str) -> int:
+        """Azure documents its lower limit only up to GPT-4.1."""
+        return 50 if (gpt_version(model) or 0) <= 4.1 else self.max_images
 
     def error(self, rejection: Rejection) -> tuple[int, Json]:
         status, body = super().error(rejection)
@@ -241,7 +244,9 @@ class Responses(_OpenAI):
 
 class AzureResponses(Responses):
     name = "azure-responses"
-    max_images = AzureChat.max_images
+
+    def image_limit(self, model: str) -> int:
+        return AzureChat().image_limit(model)
 
 
 def _item_steps(item: Json) -> Iterator[Json]:

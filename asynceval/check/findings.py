@@ -1,0 +1,237 @@
+"""The check's conclusions. A wrong answer alone fails nothing that a weak model could explain."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from asynceval.check.evidence import Evidence
+from asynceval.check.trials import BEEP_COUNT, OUTPUT_CAP, USUAL_FRAME_LIMIT
+
+Status = Literal["passed", "failed", "unclear", "no"]
+"""`no` is something that the endpoint lacks, and that a run can do without."""
+
+_WHOLE = 0.85
+"""A share of the media's tokens below this means that some of it was dropped."""
+_CLOSE = 1.25
+_CAP_SLACK = 8
+_MOST_CHARACTERS_PER_TOKEN = 10
+_PLACES = ("first", "middle", "last")
+_QUOTA_FLAGS = {"requests": "--rpm", "input_tokens": "--tpm", "output_tokens": "--output-tpm"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    detail: str
+    effect: str | None = None
+    """What it would do to a score or a bill, and the way out."""
+    settings: tuple[str, ...] = ()
+    """Flags for a run on this endpoint."""
+
+
+def picture(evidence: Evidence) -> Finding:
+    names = ("picture-1", "picture-2")
+    seen = [evidence.saw(name) for name in names]
+    if all(seen):
+        return Finding("passed", "It named the colour of two single pictures.")
+    missed = next(name for name in names if not evidence.saw(name))
+    effect = "A score would be that of a blind model. The model, or a gateway, drops images."
+    if evidence.unbilled(missed):
+        return Finding("failed", f"A picture added nothing to the bill. {evidence[missed].account}", effect)
+    if seen == [False, False]:
+        return Finding("failed", f"It named neither of two plain colours. {evidence[missed].account}", effect)
+    if evidence[missed].status == "rejected" and evidence["text"].status == "answered":
+        return Finding("failed", evidence[missed].account, "No question with frames would be answered.")
+    return Finding(
+        "unclear", ("It named one of two plain colours. " if any(seen) else "") + evidence[missed].account
+    )
+
+
+def frames(evidence: Evidence) -> Finding:
+    count = evidence.frames
+    missed = [place for place in _PLACES if evidence.saw(place) is False]
+    shares = {name: evidence.share_billed(name, "picture-1") for name in _PLACES}
+    share = min((share for share in shares.values() if share is not None), default=None)
+    sight = f"It missed the {' and '.join(missed)} of {count} frames." if missed else ""
+    if share is not None and share < _WHOLE:
+        return _frames_dropped(evidence, round(share * count), sight, missed)
+    if unanswered := next((evidence[place] for place in _PLACES if evidence.saw(place) is None), None):
+        if unanswered.status == "rejected" and evidence.saw("few") is not None:
+            effect = (
+                f"Questions with {count} frames would fail. Check again with lower --frames or --max-side."
+            )
+            return Finding("failed", unanswered.account, effect)
+        return Finding("unclear", unanswered.account)
+    if not missed:
+        return Finding("passed", f"It saw the first, the middle and the last of {count} frames.")
+    if share is not None:
+        return Finding("unclear", f"{sight} All were billed, so the model may be too weak for so many.")
+    if evidence.saw("few") and len(missed) < len(_PLACES):
+        effect = "Scores would rest on part of each video. Check again with lower --frames."
+        return Finding("failed", f"{sight} It finds the same mark elsewhere among them.", effect)
+    return Finding("unclear", f"{sight} With no usage reported, a weak model and lost frames look alike.")
+
+
+def _frames_dropped(evidence: Evidence, kept: int, sight: str, missed: list[str]) -> Finding:
+    effect = f"Scores would rest on about {kept} frames, while the run records {evidence.frames}."
+    way_out = _way_out(kept)
+    if "first" in missed and "last" not in missed and (usage := evidence["last"].usage):
+        way_out = f"The context seems to be cut to its last {usage.input:,} tokens: raise it on the server."
+    detail = f"About {kept} of {evidence.frames} frames were billed. {sight}".strip()
+    return Finding("failed", detail, f"{effect} {way_out}", (f"--frames {kept}",) if kept > 0 else ())
+
+
+def _way_out(kept: int) -> str:
+    if abs(kept - USUAL_FRAME_LIMIT) > 1:
+        return "Raise the server's limit on frames or on the context."
+    return """If this is vLLM, start it with --media-io-kwargs '{"video": {"num_frames": -1}}'."""
+
+
+def order(evidence: Evidence) -> Finding:
+    """A weak model muddles the order too, but not in the same way for two different orders."""
+    names = ("order-1", "order-2")
+    if all(evidence.saw(name) for name in names):
+        return Finding("passed", "It gave the order of four frames, twice.")
+    one, other = (
+        [said.index(colour) for colour in evidence.trials[name].colours if colour in said]
+        for name, said in ((name, evidence[name].colours) for name in names)
+    )
+    if one == other and len(one) == len(evidence.trials[names[0]].colours):
+        detail = "It saw four frames in the same wrong order, twice."
+        return Finding(
+            "failed", detail, "Questions about order, direction and time would be answered wrongly."
+        )
+    missed = next(name for name in names if not evidence.saw(name))
+    weak = " The model may be too weak to tell the order." if evidence.saw(missed) is False else ""
+    return Finding("unclear", evidence[missed].account + weak)
+
+
+def video(evidence: Evidence) -> Finding:
+    short, long, use_frames = evidence["short-video"], evidence["long-video"], ("--input frames",)
+    if not evidence.takes_video:
+        return Finding("no", "This provider is sent frames only.")
+    if short.status == "rejected":
+        return Finding("no", short.account, settings=use_frames)
+    if evidence.saw("short-video") is False and (evidence.unbilled("short-video") or evidence.saw("few")):
+        detail = f"It took a green clip and did not see it. {short.account}"
+        effect = "With --input video, a score would be that of a blind model."
+        return Finding("failed" if evidence.prefers_video else "no", detail, effect, use_frames)
+    if not evidence.saw("short-video"):
+        return Finding("unclear", short.account)
+    if evidence.saw("long-video"):
+        return Finding("passed", f"It saw one coloured second in a clip of {evidence.frames}.")
+    share = evidence.share_billed("long-video", "short-video")
+    if share is None or share >= _WHOLE:
+        return Finding("unclear", f"It saw a short clip, but not one second of a long one. {long.account}")
+    detail = f"It missed one coloured second of {evidence.frames}, and {share:.0%} of the clip was billed."
+    effect = f"Scores would rest on part of each long clip. {_way_out(round(share * evidence.frames))}"
+    return Finding("failed", detail, effect, use_frames)
+
+
+def sound(evidence: Evidence) -> Finding:
+    heard = evidence["sound"]
+    effect = "Questions about sound would be answered from the pictures alone."
+    if not evidence.takes_video or evidence["short-video"].status == "rejected":
+        return Finding("no", "Sound travels only in a video.")
+    if heard.status != "answered":
+        return Finding("no" if heard.status == "rejected" else "unclear", heard.account)
+    if re.search(rf"\b({BEEP_COUNT}|five)\b", heard.text.lower()):
+        return Finding("passed", f"It counted {BEEP_COUNT} beeps.")
+    if heard.usage and heard.usage.audio:
+        return Finding("unclear", f"Sound was billed, but it miscounted {BEEP_COUNT} beeps. {heard.account}")
+    deaf = re.search(r"\b(0|zero|no|none)\b", heard.text.lower())
+    return Finding("no" if deaf else "unclear", f"The clip had {BEEP_COUNT} beeps. {heard.account}", effect)
+
+
+def output_cap(evidence: Evidence) -> Finding:
+    story, most = evidence["cap"], OUTPUT_CAP + _CAP_SLACK
+    effect = (
+        "A run could be billed more than its --budget, and answers would not be cut where the protocol says."
+    )
+    if (usage := story.usage) and usage.output > most:
+        detail = f"{usage.output:,} output tokens were billed under a cap of {OUTPUT_CAP}."
+        if usage.output - usage.reasoning > most:
+            return Finding("failed", detail, effect)
+        detail += " The cap leaves reasoning out."
+        if usage.reasoning <= evidence.uncapped_output:
+            return Finding("no", detail, "A budget reserves that reasoning as well.")
+        return Finding("failed", detail, effect)
+    if (length := len(story.text) + len(story.reasoning)) > most * _MOST_CHARACTERS_PER_TOKEN:
+        return Finding("failed", f"{length:,} characters came under a cap of {OUTPUT_CAP} tokens.", effect)
+    if story.status == "truncated":
+        reasoning = ", reasoning included" if usage and usage.reasoning else ""
+        return Finding("passed", f"A long reply was cut at {OUTPUT_CAP} tokens{reasoning}.")
+    return Finding(
+        "unclear", ("The reply ended before the cap. " if story.status == "answered" else "") + story.account
+    )
+
+
+def billed_input(evidence: Evidence) -> Finding:
+    replies = [evidence[name] for name in (*_PLACES, "picture-1") if evidence.saw(name) is not None]
+    if not replies:
+        return Finding("unclear", "No request with frames was answered.")
+    usage, expected = replies[0].usage, replies[0].expected
+    if not (usage and usage.input):
+        effect = (
+            "A budget counts each request at its worst case, so set --max-output-tokens as low as you can."
+        )
+        return Finding("no", "Replies report no usage.", effect)
+    detail = f"{usage.input:,} tokens were billed where we expected {expected:,}."
+    if expected / _CLOSE <= usage.input <= expected * _CLOSE:
+        return Finding("passed", detail)
+    return Finding("no", detail, "Quotes will be off unless made with `plan --probe`.")
+
+
+def prompt_cache(evidence: Evidence) -> Finding:
+    usages = [evidence[name].usage for name in ("last", "last-again")]
+    if not (known := [usage for usage in usages if usage and usage.input]) or len(known) < len(usages):
+        return Finding("unclear", "It takes two replies that report their usage.")
+    if (share := max(usage.cached / usage.input for usage in known)) > 0.5:
+        return Finding(
+            "passed", f"{share:.0%} of a second question on the same frames was read from the cache."
+        )
+    if known[0].input < (evidence.cache_minimum or 0):
+        return Finding(
+            "unclear", f"The frames are under the cache's minimum, {evidence.cache_minimum:,} tokens."
+        )
+    detail = "A second question on the same frames was not read from the cache."
+    return Finding("no", detail, "Each question may pay for its frames in full.")
+
+
+def streaming(evidence: Evidence) -> Finding:
+    greeting = evidence["stream"]
+    if evidence["text"].streamed:
+        return Finding("passed", "Its replies come as streams.", settings=("--stream",))
+    if greeting.streamed:
+        return Finding("passed", "A stream arrived whole.")
+    if greeting.status == "pending":
+        return Finding("unclear", greeting.account)
+    detail = greeting.account if greeting.error else "It was asked for a stream, and answered in one piece."
+    return Finding("no", detail, "A gateway may cut off long, silent requests.", ("--no-stream",))
+
+
+def quota_headers(evidence: Evidence) -> Finding:
+    if evidence.quota is None:
+        return Finding("unclear", "No reply arrived in this command.")
+    if not evidence.quota:
+        return Finding("no", "Replies name no limits.", "Give --rpm and --tpm, or they are learnt from 429s.")
+    flags = tuple(f"{_QUOTA_FLAGS[name]} {limit:.0f}" for name, limit in evidence.quota.items())
+    return Finding("passed", "Replies name the limits.", settings=flags)
+
+
+CHECKS: dict[str, Callable[[Evidence], Finding]] = {
+    check.__name__: check
+    for check in (
+        picture,
+        frames,
+        order,
+        video,
+        sound,
+        output_cap,
+        billed_input,
+        prompt_cache,
+        streaming,
+        quota_headers,
+    )
+}

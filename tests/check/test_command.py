@@ -1,0 +1,162 @@
+"""`asynceval check`, against the simulator and against a server that shares no code with it."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from asynceval.simulator import Simulator, SimulatorSettings
+from tests.check.plain_host import plain_host
+from tests.rig import command
+
+pytestmark = pytest.mark.usefixtures("in_tmp_path")
+SMALL = ("--frames", 4, "--max-side", 64)
+
+
+def check(url, *flags, model="openai-compatible/m", status=0):
+    result = command("check", "--model", model, "--base-url", url, "--json", *flags, status=status)
+    summary = json.loads(result.stdout)
+    return summary, {line["name"]: line["status"] for line in summary["checks"]}
+
+
+def failed(statuses):
+    return {name for name, status in statuses.items() if status == "failed"}
+
+
+async def simulated(settings, *flags, path="/v1", **options):
+    async with Simulator(SimulatorSettings(**settings)) as simulator:
+        return *await asyncio.to_thread(check, simulator.url + path, *flags, **options), simulator.ledger
+
+
+async def test_a_sound_host_passes_every_check():
+    summary, statuses, ledger = await simulated(
+        {"rpm": 6000}, "--price", "1,4", "--frames", 8, model="vllm/Qwen3-VL"
+    )
+    assert set(statuses.values()) == {"passed"}
+    assert (summary["passed"], summary["simulated"], summary["settings"]) == (True, True, ["--rpm 6000"])
+    assert summary["requests"] == len(ledger) == 15
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "path"),
+    [
+        ("openai/gpt-5.2", "/v1"),
+        ("azure/gpt-5.2", ""),
+        ("anthropic/claude-sonnet-4-5", ""),
+        ("gemini/gemini-3-flash", ""),
+    ],
+)
+async def test_each_protocol_passes(model, path, monkeypatch):
+    monkeypatch.setenv("KEY", "not-a-real-key")
+    _, statuses, _ = await simulated({"reasoning_tokens": 40}, "--api-key-env", "KEY", model=model, path=path)
+    expected = {"picture", "frames", "order", "output_cap", "billed_input", "prompt_cache", "streaming"}
+    assert {name for name, status in statuses.items() if status == "passed"} >= expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("settings", "failures", "advice"),
+    [
+        ({"kept_frames": 0}, {"picture"}, "blind"),
+        ({"kept_frames": 32}, {"frames", "video"}, "--frames 32"),
+        ({"context_tokens": 4096, "cut_context": True}, {"frames", "video"}, "context seems to be cut"),
+        ({"context_tokens": 4096}, {"frames"}, "too long"),
+        ({"output_cap": "ignored"}, {"output_cap"}, "--budget"),
+        ({"output_cap": "answer-only", "reasoning_tokens": 500}, {"output_cap"}, "leaves reasoning out"),
+        ({"streams": "required"}, set(), '"--stream"'),
+        ({"streams": "refused"}, set(), "--no-stream"),
+    ],
+)
+async def test_the_simulators_imperfect_hosts(settings, failures, advice):
+    summary, statuses, ledger = await simulated(settings, status=4 if failures else 0)
+    assert failed(statuses) == failures
+    assert advice in json.dumps(summary)
+    assert len(ledger) <= 20
+
+
+def evenly_32(images):
+    return images if len(images) <= 32 else [images[step * (len(images) - 1) // 31] for step in range(32)]
+
+
+@pytest.mark.parametrize(
+    ("host", "failure"),
+    [
+        ({"keep": lambda images: []}, "picture"),
+        ({"keep": evenly_32}, "frames"),
+        ({"keep": evenly_32, "usage": False}, "frames"),
+        ({"keep": lambda images: images[-20:]}, "frames"),
+        ({"keep": lambda images: images[::-1]}, "order"),
+        ({"keeps_cap": False}, "output_cap"),
+    ],
+)
+def test_a_plain_host_is_caught(host, failure):
+    with plain_host(**host) as server:
+        summary, statuses = check(server.url, "--max-side", 64, status=4)
+    assert (failed(statuses), summary["passed"], summary["simulated"]) == ({failure}, False, False)
+
+
+def test_a_plain_host_passes_and_only_a_new_folder_asks_again():
+    with plain_host() as server:
+        summary, statuses = check(server.url, *SMALL)
+        sent = [body for body in server.bodies if "video_url" not in json.dumps(body)]
+        shown = command(
+            "check",
+            "--model",
+            "openai-compatible/m",
+            "--base-url",
+            server.url,
+            *SMALL,
+            "--out",
+            summary["path"],
+        )
+        assert [body for body in server.bodies if "video_url" not in json.dumps(body)] == sent
+    assert [statuses[name] for name in ("frames", "video", "streaming", "quota_headers")] == [
+        "passed",
+        "no",
+        "no",
+        "no",
+    ]
+    assert summary["settings"] == ["--input frames", "--no-stream"]
+    assert "Nothing failed." in shown.stdout
+
+
+def test_retries_count_among_the_twenty_requests():
+    with plain_host(status=lambda number: 429 if number % 2 else None) as server:
+        summary, _ = check(server.url, *SMALL, status=3)
+    assert len(server.bodies) == summary["requests"] == 20
+    assert "20 requests" in summary["stopped"]
+
+
+async def test_one_budget_covers_every_stage():
+    flags = ("--price", "1000,0", "--budget", 1, "--frames", 4, "--max-side", 256)
+    summary, _, ledger = await simulated({"input_price": 1000, "output_price": 0}, *flags, status=3)
+    assert 0 < ledger.cost == pytest.approx(summary["cost"]) and ledger.cost <= 1
+    assert "budget" in summary["stopped"]
+
+
+def test_a_bad_key_is_no_finding_about_the_model():
+    with plain_host(status=lambda number: 401) as server:
+        summary, statuses = check(server.url, *SMALL, status=3)
+    assert not {"passed", "failed"} & set(statuses.values())
+    assert "Not now" in summary["stopped"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (("--frames", 2), "from 3 to"),
+        (("--max-side", 100_000), "from 64 to"),
+        (("--frames", 9, "--max-images", 8), "takes 8 images"),
+        (("--budget", 1), "No price is known"),
+        (("--model", "openai-compatible/other"), "one model"),
+    ],
+)
+def test_bad_input_sends_and_writes_nothing(flags, message):
+    with plain_host() as server:
+        result = command(
+            "check", "--model", "openai-compatible/m", "--base-url", server.url, *flags, status=2
+        )
+    assert message in result.stderr
+    assert not server.bodies and not Path("runs").exists()
