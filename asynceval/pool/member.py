@@ -11,10 +11,11 @@ from asynceval.core.text import counted, duration
 from asynceval.pool.account import Account
 from asynceval.pool.concurrency import Concurrency
 from asynceval.pool.daily import next_reset
-from asynceval.pool.health import OUTAGE_RUN, Health, passing_stop, unreachable
+from asynceval.pool.health import FREE_RETRIES, OUTAGE_RUN, Health, passing_stop, unreachable
 from asynceval.pool.quota import Charge, Cost
 from asynceval.pool.redaction import public_url
 from asynceval.pool.retries import Tries, backoff, believable_hint
+from asynceval.pool.unmetered import endpoints_doing
 from asynceval.pool.uploads import Uploads
 from asynceval.pool.witnesses import UNWITNESSED_FAULTS
 from asynceval.providers.base import Access
@@ -132,6 +133,16 @@ class Member:
             tries.give_up()
             if self.health.refuses_everything(serial, failure, failed_before=tries.failed_before):
                 self.retire(f"The first requests all failed alike: {failure.message}")
+
+    def upload_failed(self, failure: Failure, tries: Tries, now: float) -> None:
+        """After the upload's own retries."""
+        if failure.cause is Cause.VIDEO:
+            tries.give_up()
+        elif failure.action is Action.STOP or (failure.action is Action.RETRY and endpoints_doing(failure)):
+            self.stop(failure, now)
+            tries.excuse(0 if self.retired else min(self.opens_at() - now, FREE_RETRIES[1]))
+        else:
+            self.refused(self.health.sent(now), failure, tries, now)
 
     def stop(self, failure: Failure, now: float) -> None:
         if failure.cause is Cause.DAILY_QUOTA:

@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -17,13 +16,12 @@ from asynceval.pool.billing import with_doubt
 from asynceval.pool.concurrency import MOST
 from asynceval.pool.dispatch import Demand, Dispatcher
 from asynceval.pool.estimates import Estimator
-from asynceval.pool.health import FREE_RETRIES
 from asynceval.pool.inquiry import Attempts, Inquiry
 from asynceval.pool.member import Member, Slot
 from asynceval.pool.redaction import Redactor
 from asynceval.pool.retries import Tries, retry
 from asynceval.pool.transport import TimeLimit, Transport
-from asynceval.pool.unmetered import Unmetered, endpoints_doing
+from asynceval.pool.unmetered import Unmetered
 from asynceval.pool.uploads import FileClient
 from asynceval.pool.witnesses import PROBE, Witnesses
 from asynceval.providers.base import Access, Dimension, FileApi, HttpResponse, Provider, ProviderError, Send
@@ -70,8 +68,10 @@ class Pool:
 
     @property
     def waiting(self) -> dict[Wait, int]:
-        """How many requests wait for each cause. Waiting for a free slot is none."""
+        """How many requests wait for each cause. A free slot is none, nor a retry while others are sent."""
         waiting = self._waiting.copy()
+        if self.in_flight:
+            del waiting["quota"], waiting["endpoint"]
         up = [member for member in self._members if member.up]
         if not up:
             waiting["endpoint"] += self._dispatcher.queued + self._witnesses.waiting
@@ -275,17 +275,9 @@ class Pool:
         attach = partial(member.uploads.attach, inquiry.request, self._file_client(member, files))
         with self._waiting_for("uploads"):
             result = await self._unmetered[member].persist(attach)
-        if not isinstance(result, Failure):
-            return result
-        now = self._clock()
-        if result.cause is Cause.VIDEO:
-            inquiry.tries.give_up()
-        elif result.action is Action.STOP or (result.action is Action.RETRY and endpoints_doing(result)):
-            member.stop(result, now)
-            inquiry.tries.excuse(0 if member.retired else min(member.opens_at() - now, FREE_RETRIES[1]))
-        else:
-            member.refused(member.health.sent(now), replace(result, action=Action.FAIL), inquiry.tries, now)
-        self._dispatcher.review(member)
+        if isinstance(result, Failure):
+            member.upload_failed(result, inquiry.tries, self._clock())
+            self._dispatcher.review(member)
         return result
 
     async def delete_uploads(self) -> None:

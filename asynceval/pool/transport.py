@@ -18,7 +18,7 @@ from asynceval.pool.body import BodyStream
 from asynceval.pool.network import kept_alive_socket, proxy_for, trusted_authorities
 from asynceval.pool.redaction import Redactor, public_url
 from asynceval.pool.signing import Signer
-from asynceval.pool.watchdog import Watchdog, watched
+from asynceval.pool.watchdog import Watchdog
 from asynceval.providers.base import HttpRequest, HttpResponse, Stream
 
 CONNECT_SECONDS = 8
@@ -116,7 +116,7 @@ class Transport:
         _on_connected.set(None if stream else on_sent)  # A small body leaves with the headers.
         try:
             async with (
-                watched(seconds) as watchdog,
+                Watchdog(seconds) as watchdog,
                 self._session.request(
                     request.method,
                     URL(request.url, encoded=True) if request.is_url_exact else request.url,

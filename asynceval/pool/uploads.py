@@ -55,7 +55,7 @@ class Uploads:
 
     def __init__(self, folder: Path, owner: str, notify: Callable[[str], None]) -> None:
         self._folder = folder
-        self._claim = f".{owner}"
+        self._owner = owner
         self._users: Counter[Path] = Counter()
         self._last_used: dict[Path, float] = {}
         self._notify = notify
@@ -97,20 +97,22 @@ class Uploads:
         for path in self._claimed():
             await self._leave(path, client)
 
+    def _claim(self, path: Path, handle: Handle, owner: str) -> Path:
+        """It names the file, so that it lapses when the video is uploaded anew."""
+        return path.with_suffix(f".{digest(handle.name)}.{owner}")
+
     def _claimed(self) -> set[Path]:
-        return {
-            *self._handles,
-            *(claim.with_suffix(".json") for claim in self._folder.glob(f"*{self._claim}")),
-        }
+        claims = self._folder.glob(f"*.{self._owner}")
+        return {*self._handles, *(claim.with_suffix("").with_suffix(".json") for claim in claims)}
 
     async def _leave(self, path: Path, client: FileClient) -> None:
         async with self._locks[path]:
-            handle = self._handle(path)
-            others = {*self._folder.glob(f"{path.stem}.*")} - {path, path.with_suffix(self._claim)}
-            if handle and (not others or handle.expired(time.time())):
-                await self._delete(path, handle, client)
-            elif handle:
-                self._forget(path, [path.with_suffix(self._claim)])
+            if handle := self._handle(path):
+                own = self._claim(path, handle, self._owner)
+                if {*self._folder.glob(self._claim(path, handle, "*").name)} - {own}:
+                    self._forget(path, [own])
+                else:
+                    await self._delete(path, handle, client)
 
     async def _upload(self, video: Video, client: FileClient) -> RemoteFile:
         while True:
@@ -152,7 +154,7 @@ class Uploads:
                     file = await self._upload(video, client)
                 handle = self._remember(path, file)
             with suppress(OSError):
-                path.with_suffix(self._claim).touch()
+                self._claim(path, handle, self._owner).touch()
             if problem := await self._processing_problem(file, client):
                 self._unusable[path] = Failure(action=Action.FAIL, cause=Cause.VIDEO, message=problem)
                 with suppress(ProviderError):

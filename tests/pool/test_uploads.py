@@ -156,6 +156,18 @@ async def test_a_file_is_kept_until_the_last_command_that_uses_it_ends(tmp_path)
 
 
 @virtual
+async def test_an_abandoned_runs_claim_lapses_with_its_file(tmp_path):
+    store = FileStore()
+    async with store.pool(tmp_path, "abandoned") as pool:
+        await ask_about(pool, "a")
+    del store.files["files/1"]
+    async with store.pool(tmp_path, "later") as pool:
+        await ask_about(pool, "a")
+        await pool.delete_uploads()
+    assert (list(store.files), list(tmp_path.glob("state/uploads/*/*"))) == (["files/theirs"], [])
+
+
+@virtual
 async def test_a_small_store_delays_videos_in_sight_and_uploads_each_once():
     full = Failure(action=Action.RETRY, cause=Cause.RATE_LIMIT, message="The store is full.")
     store = FileStore(fault=lambda: len(store.files) > 2 and full)
