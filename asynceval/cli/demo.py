@@ -21,18 +21,19 @@ def demo(out: Path) -> None:
     from asynceval.cli.output import conclude, notify, show
     from asynceval.cli.supervision import supervise
     from asynceval.report.html import write_report
-    from asynceval.report.terminal import ablation_view, comparison_view, scorecard_view
-    from asynceval.scoring.comparison import ablation_drops, compare_runs
+    from asynceval.report.terminal import ablation_view, leaderboard_view, scorecard_view
+    from asynceval.scoring.comparison import ablation_drops
+    from asynceval.scoring.leaderboard import leaderboard
     from asynceval.scoring.scorecard import score_run
 
     notify("The models, the judge and the prices are SIMULATED on this machine. The engine is the real one.")
-    studies, interrupted = asyncio.run(supervise(lambda runner: _evaluate(out, runner)))
-    runs = [run for study in studies for run in study]
+    parts, interrupted = asyncio.run(supervise(lambda runner: _evaluate(out, runner)))
+    runs = [run for part in parts for run in part]
     if not interrupted:
-        models, ablations = studies
-        show(score_run(models[0]), scorecard_view)
-        show(compare_runs(models), comparison_view)
-        show(ablation_drops(ablations), ablation_view)
+        video_tt, gameplay, numbers, ablated = parts
+        show(score_run(video_tt[0]), scorecard_view)
+        show(ablation_drops([gameplay[0], *ablated]), ablation_view)
+        show(leaderboard([*video_tt, *gameplay, *numbers]), leaderboard_view)
         write_report(runs, out / "report.html", cache_dir=out / "cache")
         click.echo(f"Open the report: {click.format_filename(out / 'report.html')}")
     conclude(runs, interrupted=interrupted)
@@ -43,22 +44,22 @@ async def _evaluate(out: Path, runner: "Runner") -> list[list["RunResults"]]:
 
     from asynceval.engine.planning import make_plans
     from asynceval.simulator import Simulator
-    from asynceval.simulator.demo import SETTINGS, demo_studies
+    from asynceval.simulator.demo import SETTINGS, demo_runs
     from asynceval.simulator.demo_data import write_demo_data
     from asynceval.store.writing import writable
 
     runner.notify(f"Generating videos in {out / 'data'}")
     with writable(out):
         data = await asyncio.to_thread(write_demo_data, out / "data")
-    studies = []
+    parts = []
     async with Simulator(SETTINGS) as simulator:
-        for config, variations in demo_studies(data, out, simulator.url):
+        for config, variations in demo_runs(data, out, simulator.url):
             if not runner.interrupted:
                 plans = await asyncio.to_thread(make_plans, [config], runner.notify, variations)
-                studies.append(await runner.run(plans, config))
+                parts.append(await runner.run(plans, config))
         totals = simulator.ledger.totals()
     runner.notify(
         f"The simulator got {totals['requests']:,} requests, answered {totals['rate_limited']:,} with 429 "
         f"and injected {sum(totals['faults'].values()):,} faults.\n"
     )
-    return studies
+    return parts

@@ -10,8 +10,8 @@ from asynceval.simulator.settings import QUICK_FAULTS, SimulatorSettings
 SETTINGS = SimulatorSettings(rpm=3000, window=1, latency=0.05, fault_rate=0.03, faults=QUICK_FAULTS)
 
 
-def demo_studies(data: dict[str, Path], folder: Path, url: str) -> Iterator[tuple[Config, list[Variation]]]:
-    """Two models on Video-TT's protocol, then one on GameplayQA's with its ablations."""
+def demo_runs(data: dict[str, Path], folder: Path, url: str) -> Iterator[tuple[Config, list[Variation]]]:
+    """Two models on three benchmarks, then the ablations of one on GameplayQA."""
 
     def model(name: str) -> Model:
         price = Price(input=SETTINGS.input_price, output=SETTINGS.output_price)
@@ -19,16 +19,17 @@ def demo_studies(data: dict[str, Path], folder: Path, url: str) -> Iterator[tupl
             name=f"openai-compatible/simulated-{name}", base_url=f"{url}/v1", rpm=SETTINGS.rpm, price=price
         )
 
-    def config(task: str, *names: str) -> Config:
+    def config(task: str) -> Config:
         return Config(
             task=task,
             data=data[task],
-            models=tuple(map(model, names)),
+            models=(model("large"), model("small")),
             judge=Judge(**dict(model("judge"))),
             out=folder / task,
             cache_dir=folder / "cache",
         )
 
-    yield config("video-tt", "large", "small"), [{}]
-    gameplay = config("gameplayqa", "large")
-    yield gameplay, ablations()
+    yield config("video-tt"), [{}]
+    yield config("gameplayqa"), [{}]
+    yield config("custom").replace(title="Numbers and spans", task_options={"grader_column": "grader"}), [{}]
+    yield config("gameplayqa").replace(models=(model("large"),)), ablations()[1:]

@@ -159,7 +159,7 @@ def test_real_folders_are_quoted(real_data, model, judge, task, count):
 def test_the_demo_shows_that_the_simulated_model_reads_pixels():
     assert "SIMULATED" in command("demo").stdout
     cards = json.loads(command("score", "asynceval-demo/gameplayqa", "--json").stdout)
-    baseline, blind, _, shuffled = (
+    baseline, _, blind, _, shuffled = (
         {row["name"]: row["value"] for table in card["breakdowns"] for row in table["rows"]}
         | {"all": card["metrics"]["accuracy"]["value"]}
         for card in cards
@@ -168,4 +168,6 @@ def test_the_demo_shows_that_the_simulated_model_reads_pixels():
     assert blind["all"] < 40
     assert shuffled["Ordering"] < 50 < baseline["Ordering"]
     assert shuffled["Object Recognition"] > 80
+    large, small = json.loads(command("score", "asynceval-demo/custom", "--json").stdout)
+    assert large["metrics"]["accuracy"]["value"] > max(70, small["metrics"]["accuracy"]["value"])
     assert Path("asynceval-demo/report.html").stat().st_size > 100_000
