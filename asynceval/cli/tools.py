@@ -36,6 +36,7 @@ def frames(question: str, folder: Path | None, **flags: Any) -> None:
 @command(options.DATA + options.DECODING)
 @click.argument("folder", metavar="RUN", type=options.PATH)
 @click.argument("question")
+@click.option("--task", multiple=True, metavar="FILE", help="The task's own file, if it has one.")
 @click.option("--trial", type=click.IntRange(0), default=0, help="Which trial, from 0.")
 def request(folder: Path, question: str, trial: int, **flags: Any) -> None:
     """Print the request that a run sends for a question, with its media abridged.

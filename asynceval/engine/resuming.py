@@ -7,7 +7,7 @@ from typing import Any
 from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError
 from asynceval.core.paths import cache_root, replace_file
-from asynceval.core.records import DatasetEntry
+from asynceval.core.records import DatasetEntry, Manifest
 from asynceval.core.settings import Config, Decoding, Model
 from asynceval.engine.configuration import data_for, merge_settings
 from asynceval.engine.hosted import public_url, without_secrets
@@ -62,12 +62,10 @@ def stored_suite(
     moved = {load_task(str(file)).name: str(file) for file in given.pop("task", ())}
     latest = max(manifests.values(), key=lambda manifest: manifest.get("updated", 0))["config"]
     tables = []
-    for path, manifest in manifests.items():
+    for manifest in manifests.values():
         table = {key: value for key, value in manifest["config"].items() if key not in _FOR_ALL_RUNS}
         table |= {key: latest[key] for key in _FOR_ALL_RUNS if key in latest} | {"out": folder}
-        table["task"] = moved.get(manifest["task"], table["task"])
-        if (file := task_file(table["task"])) and not file.exists():
-            raise UsageError(f"{path} needs the task's file {file}. Say where it is now with --task FILE.")
+        table["task"] = moved.get(manifest["task"]) or stored_task(manifest)
         table["templates"] = {
             name: _as_file(text, given.get("cache_dir")) for name, text in table["templates"].items()
         }
@@ -84,11 +82,24 @@ def stored_suite(
             notify(
                 f"This run was made with --{flag}, which is never stored. Give it again if the host needs it."
             )
+    for path, table in zip(manifests, tables, strict=True):
+        stored = merge_settings(table, {}, None, path / "run.json")
+        models = filter(None, (*stored.models, stored.judge))
+        if stored.ray or any(member.token_command for model in models for member in model.members):
+            raise UsageError(f"{path / 'run.json'} was edited to run a command. Give that as a flag instead.")
     data = data_for(tables, given.pop("data", None))
     return {
         path: merge_settings(table, given | own, None, path / "run.json")
         for path, table, own in zip(manifests, tables, data, strict=True)
     }
+
+
+def stored_task(manifest: Manifest) -> str:
+    """A folder may come from anyone, so code that it names runs only if the user names it too."""
+    task: str = manifest.get("config", {}).get("task", manifest["task"])
+    if (file := task_file(task)) and (file.suffix.lower() == ".py" or not file.exists()):
+        raise UsageError(f"This run's task is in a file of its own ({task}). Name that file with --task.")
+    return task
 
 
 def check_data(suite: Mapping[Path, Config]) -> None:

@@ -194,3 +194,20 @@ def test_a_configs_tasks_take_its_top_as_defaults_and_flags_win(tmp_path):
 def test_a_mistake_in_a_suite_is_named(options, words):
     with pytest.raises(UsageError, match=words):
         build_suite(None, options)
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda config: config["model"].update({"token-command": "touch ran"}), "edited to run a command"),
+        (lambda config: config.update(task="run/code.py"), "--task"),
+    ],
+)
+async def test_a_folder_from_someone_else_runs_nothing(ten, edit, words):
+    async with scripted("A") as server:
+        await Session(data=ten, base_url=server.url, out="run", sample=1)
+        Path("run/code.py").write_text("open('ran', 'w').close()")
+        edit((manifest := json.loads(Path("run/run.json").read_text()))["config"])
+        Path("run/run.json").write_text(json.dumps(manifest))
+        assert words in (await cli("resume", "run", "--sample", 2, status=2)).stderr
+    assert not Path("ran").exists()
