@@ -3,6 +3,7 @@
 import asyncio
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -12,10 +13,11 @@ from asynceval.core.errors import RunStopped
 from asynceval.core.records import AttemptRecord
 from asynceval.core.reply import Action, Cause, Failure, Reply
 from asynceval.core.request import Request
+from asynceval.core.settings import Invocation
 from asynceval.core.text import counted
 from asynceval.engine.attempts import PaidRequest, settlement
 from asynceval.engine.hosted import HostedModel
-from asynceval.pool import Pool
+from asynceval.pool import Pool, Pools
 from asynceval.providers.base import WHOLE_BATCH, Body, ProviderError
 from asynceval.providers.bodies import body_size
 from asynceval.store.writing import RunFolder
@@ -29,7 +31,7 @@ _ABANDONED = Failure(
 )
 
 
-def open_batches(folder: RunFolder) -> dict[str, list[AttemptRecord]]:
+def _open_batches(folder: RunFolder) -> dict[str, list[AttemptRecord]]:
     batches: dict[str, list[AttemptRecord]] = {}
     for attempt in folder.history.open_attempts.values():
         if "batch" in attempt:
@@ -88,7 +90,6 @@ class Batcher:
         model: HostedModel,
         pool: Pool,
         queue: BatchQueue,
-        *,
         poll: float,
         more_coming: Callable[[], bool],
         notify: Callable[[str], None],
@@ -127,7 +128,7 @@ class Batcher:
 
     async def collect_earlier(self, *, abandon: bool) -> None:
         """Journals the results of batches that were paid for and never collected."""
-        for tag, attempts in open_batches(self._folder).items():
+        for tag, attempts in _open_batches(self._folder).items():
             if (attempts[0]["role"], attempts[0]["sent_to"]) != (self._model.role, self._model.settings.name):
                 continue
             self._notify(f"Collecting an earlier batch of {counted(len(attempts), 'request')}.")
@@ -285,6 +286,33 @@ class Batcher:
         self._folder.record(
             {"type": "batch", "time": time.time(), "role": role, "batch": tag, "id": batch_id}
         )
+
+
+class Batchers:
+    """The batchers of one command."""
+
+    def __init__(self, pools: Pools, invocation: Invocation, notify: Callable[[str], None]) -> None:
+        self._pools, self._invocation, self._notify = pools, invocation, notify
+        self._queues: dict[HostedModel, BatchQueue] = defaultdict(BatchQueue)
+        self._made: list[Batcher] = []
+
+    def batcher(self, folder: RunFolder, model: HostedModel, more_coming: Callable[[], bool]) -> Batcher:
+        pool, poll = self._pools.pool(model.provider), self._invocation.batch_poll
+        self._made.append(Batcher(folder, model, pool, self._queues[model], poll, more_coming, self._notify))
+        return self._made[-1]
+
+    async def collect_earlier(self, folder: RunFolder, models: Sequence[HostedModel]) -> None:
+        """With or without --batch now: what an earlier batch bought must not be bought again."""
+        for model in (model for model in models if model.provider.batches and _open_batches(folder)):
+            await self.batcher(folder, model, lambda: False).collect_earlier(
+                abandon=self._invocation.abandon_batches
+            )
+        for name in {attempts[0]["sent_to"] for attempts in _open_batches(folder).values()}:
+            self._notify(f"A batch sent to {name} stays open, counted as spent. A run with it collects it.")
+
+    async def aclose(self) -> None:
+        for batcher in self._made:
+            await batcher.close()
 
 
 def _new_tag() -> str:

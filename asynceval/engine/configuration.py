@@ -1,6 +1,5 @@
 """Builds configs from a TOML file and from flags or keywords, which win over it."""
 
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from pydantic import ValidationError
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.settings import Config, Endpoint, Invocation, Model, Price
 from asynceval.tasks import absolute_task, task_file
-from asynceval.tasks.text_files import read_text
+from asynceval.tasks.text_files import read_toml
 
 MAX_CONFIG_BYTES = 10_000_000
 _MODEL_KEYS = set(Model.model_fields) - {"name"}
@@ -18,11 +17,6 @@ _JUDGE_KEYS = {f"judge_{key}" for key in _MODEL_KEYS}
 _TOP_KEYS = set(Config.model_fields) | _MODEL_KEYS | _JUDGE_KEYS | {"model"}
 _TASK_KEYS = {"name", *Config.model_fields, *_JUDGE_KEYS} - {"task", "models", *Invocation.model_fields}
 _PATH_KEYS = {"data", "out", "cache_dir", "reuse"}
-_SYNTAX_HINTS = {
-    "\\": "Write a Windows path in single quotes, or with forward slashes.",
-    "\N{NO-BREAK SPACE}": "It has non-breaking spaces, as pasted text does: type plain ones.",
-    "```": "Remove the ``` lines that were pasted with it.",
-}
 
 Table = dict[str, Any]
 
@@ -135,13 +129,7 @@ def _names(table: Table) -> list[str]:
 
 
 def _read(file: Path, notes: list[str] | None) -> Table:
-    text = read_text(file, limit=MAX_CONFIG_BYTES, notes=notes)
-    try:
-        table = _normal_keys(tomllib.loads(text))
-    except tomllib.TOMLDecodeError as error:
-        hints = [hint for sign, hint in _SYNTAX_HINTS.items() if sign in text]
-        hint = " ".join(hints) or "Text needs straight quotes, and numbers a decimal point."
-        raise UsageError(f"{file} is not valid TOML: {error}. {hint}") from None
+    table = _normal_keys(read_toml(file, limit=MAX_CONFIG_BYTES, notes=notes))
     for one in (table, *(task for task in _as_list(table.get("tasks")) if isinstance(task, dict))):
         for key in one.keys() & _PATH_KEYS:
             one[key] = (

@@ -14,6 +14,7 @@ from asynceval.core.request import Request, Shape
 from asynceval.core.results import DEFAULT_SCALE, PassMark
 from asynceval.engine.hosted import HostedModel
 from asynceval.engine.prompt import Prompter
+from asynceval.media import MediaLibrary
 from asynceval.scoring.graders import FIRST_JUDGE, Grader, in_use
 from asynceval.store.history import History, KnownReply
 from asynceval.store.questions import Entry
@@ -162,6 +163,11 @@ class RunPlan:
     def asks_with_media(self, history: History) -> Iterator[Ask]:
         if any(entry.digests for entry in self.entries):
             yield from (ask for ask in self.asks(history) if ask.prompter.has_media(ask.entry.question))
+
+    async def check_limits(self, history: History, media: MediaLibrary) -> None:
+        """Refuses a protocol that cannot fit the provider, before anything is spent."""
+        for ask in self.asks_with_media(history):
+            await ask.prompter.check_limits(ask.entry.question, media)
 
     def next_step(self, history: History, place: int, trial: int) -> Step | None:
         entry = self.entries[place]

@@ -1,7 +1,8 @@
 """What a model sees: the protocol with the user's changes, and each question's request under it."""
 
+import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -256,35 +257,27 @@ class Prompter:
                 )
         return Shape(text_bytes, images, videos)
 
-    async def check_limits(self, questions: Iterable[Question], media: MediaLibrary) -> None:
-        """Refuses a protocol that cannot fit the provider, before anything is spent."""
-        provider, name = self.model.provider, self.model.settings.name
-        for question in filter(self.has_media, questions):
-            shown, rule = (*question.examples, question), self.viewing.rule_for(question)
-            views, stills = sum(len(self.clips(one)) for one in shown), sum(len(one.images) for one in shown)
-            limits = provider.limits(views * rule.count + stills)
-            if self.viewing.input == "video":
-                if views > (limits.videos or views):
-                    raise UsageError(
-                        f"Question {question.id} has {views} videos, and {name} takes {limits.videos} in a "
-                        "request. Use --input frames."
-                    )
-                continue
-            may_be_too_many = limits.images and views * rule.count + stills > limits.images
-            may_be_too_large = limits.image_side and not (
-                rule.max_side and rule.max_side <= limits.image_side
-            )
-            if may_be_too_many or may_be_too_large:
-                await self._check_headers(question, media)
-
-    async def _check_headers(self, question: Question, media: MediaLibrary) -> None:
+    async def check_limits(self, question: Question, media: MediaLibrary) -> None:
+        provider, name, rule = self.model.provider, self.model.settings.name, self.viewing.rule_for(question)
+        shown = (*question.examples, question)
+        views = sum(len(self.clips(one)) for one in shown)
+        most = views * rule.count + sum(len(one.images) for one in shown)
+        limits = provider.limits(most)
+        if self.viewing.input == "video":
+            if views > (limits.videos or views):
+                raise UsageError(
+                    f"Question {question.id} has {views} videos, and {name} takes {limits.videos} in a "
+                    "request. Use --input frames."
+                )
+            return
+        if most <= (limits.images or most) and (rule.max_side or math.inf) <= (limits.image_side or math.inf):
+            return  # No header need be read.
         try:
             images = (await self.shape(question, media)).images
         except VideoError:
             return  # It fails by name when its turn comes.
-        count = sum(view.count for view in images)
-        side = max(max(view.width, view.height) for view in images)
-        limits, name = self.model.provider.limits(count), self.model.settings.name
+        count, side = sum(view.count for view in images), max(max(view.width, view.height) for view in images)
+        limits = provider.limits(count)
         if limits.images and count > limits.images and not self.viewing.thin_frames:
             raise UsageError(
                 f"Question {question.id} needs {count} frames, and {name} takes {limits.images} images in a "

@@ -228,8 +228,7 @@ async def _quote_run(
             for shape in plan.graders.judge_shapes(question, size)[:1]:
                 usage = Usage(judge.provider.estimate(shape).expected, seen["judge"].output_tokens(judge))
                 calls.append(_Call(judge, turn, usage, plan.graders.worst_case(question, longest), chance))
-    if plan.prompter:
-        await plan.prompter.check_limits((ask.entry.question for ask in plan.asks_with_media(history)), media)
+    await plan.check_limits(history, media)
     run: RunQuote = {
         "label": plan.manifest["label"],
         "benchmark": plan.manifest["layout"]["title"],

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,14 +17,14 @@ from asynceval.core.reply import Cause, Failure, Reply
 from asynceval.core.request import Request
 from asynceval.core.text import dollars, well_formed
 from asynceval.engine.attempts import PaidRequest, giving_up
-from asynceval.engine.batching import Batcher
+from asynceval.engine.batching import Batcher, Batchers
 from asynceval.engine.budget import Admission, Budget, OutOfBudget, Ticket
 from asynceval.engine.plan import Ask, Grade, RunPlan, Step
 from asynceval.engine.prefixes import Prefix, cacheable_tokens, shared_prefixes
 from asynceval.engine.progress import Tracker
 from asynceval.engine.reuse import Reuse
 from asynceval.media import MediaLibrary
-from asynceval.pool import Pool
+from asynceval.pool import Pool, Pools
 from asynceval.scoring.graders import Grader, Verdict
 from asynceval.store.reading import FolderView
 from asynceval.store.writing import RunFolder
@@ -58,6 +58,8 @@ class Shared:
     """What all the runs of one command draw on."""
 
     media: MediaLibrary
+    pools: Pools
+    batchers: Batchers
     budget: Budget
     admission: Admission
     reuse: Reuse
@@ -65,12 +67,18 @@ class Shared:
 
 
 class Execution:
-    def __init__(
-        self, plan: RunPlan, folder: RunFolder, shared: Shared, senders: Mapping[Role, Pool | Batcher]
-    ) -> None:
+    def __init__(self, plan: RunPlan, folder: RunFolder, shared: Shared) -> None:
         self.plan, self.folder = plan, folder
         self.tracker = Tracker(plan, folder, shared.media, shared.notify, budgeted=shared.budget.limited)
-        self._shared, self._budget, self._senders = shared, shared.budget, senders
+        self._shared, self._budget = shared, shared.budget
+        self._senders: dict[Role, Pool | Batcher] = {
+            model.role: shared.batchers.batcher(folder, model, lambda: self._at_stage["preparing"] > 0)
+            if model.batch
+            else shared.pools.pool(model.provider)
+            for model in plan.models
+        }
+        for ask in plan.asks_with_media(folder.history):
+            ask.prompter.announce(ask.entry.question, shared.media)
         self._at_stage: Counter[Stage] = Counter()
         self._prefixes = shared_prefixes(plan, folder.history)
         self._has_twins = shared.reuse.has_twins(plan)
@@ -291,10 +299,6 @@ class Execution:
     @property
     def is_open(self) -> bool:
         return not self._closed
-
-    @property
-    def is_preparing(self) -> bool:
-        return self._at_stage["preparing"] > 0
 
     @property
     def waiting_for(self) -> str | None:

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, aclosing
 from dataclasses import replace
 from typing import Any
 
@@ -12,20 +12,21 @@ from asynceval.core.collector import collector_paused, collector_relaxed
 from asynceval.core.errors import Halted, RunStopped
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Question
-from asynceval.core.records import Role, StopRecord
+from asynceval.core.records import StopRecord
 from asynceval.core.reply import Failure
 from asynceval.core.request import Text
 from asynceval.core.results import RunResults
 from asynceval.core.settings import Invocation
-from asynceval.engine.batching import Batcher, BatchQueue, open_batches
+from asynceval.engine.batching import Batchers
 from asynceval.engine.budget import Admission, Budget, OutOfBudget, Ticket
 from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.planning import media_library
 from asynceval.engine.progress import Progress, opening_notices
-from asynceval.engine.reuse import reusing
+from asynceval.engine.reuse import Reuse, reusing
 from asynceval.engine.run import Execution, Shared, take_free_steps
-from asynceval.pool import Pool, Pools
+from asynceval.media import MediaLibrary
+from asynceval.pool import Pools
 from asynceval.providers.base import Dimension
 from asynceval.store.history import History
 from asynceval.store.journal import RESERVE_BYTES
@@ -45,7 +46,7 @@ class Runner:
         self.interrupted = False
         self._executions: list[Execution] = []
         self._pools: Pools | None = None
-        self._asides: list[asyncio.Task[None]] = []
+        self._asides: list[asyncio.Task[object]] = []
 
     @property
     def progress(self) -> list[Progress]:
@@ -71,83 +72,49 @@ class Runner:
         self._executions = []
         async with AsyncExitStack() as stack:
             media = await stack.enter_async_context(media_library(invocation, self.notify))
-            experiments = {plan.experiment for plan in plans if plan.experiment}
-            for experiment in experiments if invocation.budget is not None else ():
-                stack.enter_context(locked(experiment))  # Two processes could each spend the whole budget.
-            reserve = max(RESERVE_BYTES // len(plans), 1 << 20)
-            folders = {plan: stack.enter_context(open_folder(plan.path, reserve)) for plan in plans}
-            reuse = stack.enter_context(reusing(folders, invocation.reuse, self.notify))
-            for plan, folder in folders.items():
-                check_continues(plan.manifest, plan.path)  # Again, now that no other process can change it.
-                if plan.prompter:
-                    await plan.prompter.check_limits(
-                        (ask.entry.question for ask in plan.asks_with_media(folder.history)), media
-                    )
-            for experiment in experiments:
-                with writable(experiment):
-                    add_to_experiment(
-                        experiment, [plan.path for plan in plans if plan.experiment == experiment]
-                    )
-            ours = {
-                plan for plan, folder in folders.items() if self._open(plan, folder, alone=len(plans) == 1)
-            }
+            folders, reuse = await self._open(plans, invocation, media, stack)
+            alone = len(plans) == 1
+            ours = {plan for plan, folder in folders.items() if self._enter(plan, folder, alone=alone)}
             self.started = True
             stack.enter_context(collector_relaxed())
             owner = " ".join(sorted({str((plan.experiment or plan.path).resolve()) for plan in plans}))
-            self._pools = pools = await stack.enter_async_context(
-                Pools(cache_root(invocation.cache_dir), self.notify, owner=owner)
-            )
-            queues = {model: BatchQueue() for plan in plans for model in plan.models}
-
-            def batcher(plan: RunPlan, model: HostedModel) -> Batcher:
-                made = Batcher(
-                    folders[plan],
-                    model,
-                    pools.pool(model.provider),
-                    queues[model],
-                    poll=invocation.batch_poll,
-                    more_coming=lambda: any(one.is_preparing for one in self._executions if one.plan is plan),
-                    notify=self.notify,
-                )
-                stack.push_async_callback(made.close)
-                return made
-
-            stalled: dict[RunPlan, RunStopped] = {}
-
-            async def collect(plan: RunPlan) -> None:
-                """With or without --batch now: what an earlier batch bought must not be bought again."""
-                try:
-                    for model in (model for model in plan.models if model.provider.batches):
-                        await batcher(plan, model).collect_earlier(abandon=invocation.abandon_batches)
-                except RunStopped as error:
-                    stalled[plan] = error
-                    return
-                for name in {attempts[0]["sent_to"] for attempts in open_batches(folders[plan]).values()}:
-                    self.notify(
-                        f"A batch sent to {name} stays open, counted as spent. A run with it collects it."
-                    )
-
-            await self._aside(*(collect(plan) for plan, folder in folders.items() if open_batches(folder)))
+            pools = Pools(cache_root(invocation.cache_dir), self.notify, owner=owner)
+            self._pools = await stack.enter_async_context(pools)
+            batchers = await stack.enter_async_context(aclosing(Batchers(pools, invocation, self.notify)))
+            collecting = (batchers.collect_earlier(folder, plan.models) for plan, folder in folders.items())
+            uncollected = await self._aside(*collecting)
             spent = sum(folder.history.spend.total - plan.uncounted for plan, folder in folders.items())
             budget = Budget(invocation.budget, spent + spent_by_other_runs(plans, invocation), most_requests)
-            shared = Shared(media, budget, Admission(budget, media), reuse, self.notify)
-            for plan, folder in folders.items():
+            shared = Shared(media, pools, batchers, budget, Admission(budget, media), reuse, self.notify)
+            for (plan, folder), error in zip(folders.items(), uncollected, strict=True):
                 take_free_steps(plan, folder, reuse)
                 await shared.admission.join(plan, folder)
-                for ask in plan.asks_with_media(folder.history):
-                    ask.prompter.announce(ask.entry.question, media)
-                senders: dict[Role, Pool | Batcher] = {
-                    model.role: batcher(plan, model) if model.batch else pools.pool(model.provider)
-                    for model in plan.models
-                }
-                self._executions.append(execution := Execution(plan, folder, shared, senders))
-                if plan in stalled:
-                    execution.stall(stalled[plan])
+                self._executions.append(execution := Execution(plan, folder, shared))
+                if isinstance(error, RunStopped):
+                    execution.stall(error)
             stops = await self._work(pools, budget, ours)
             with collector_paused():
                 return [_results(plan, folder, stops[plan]) for plan, folder in folders.items()]
 
-    def _open(self, plan: RunPlan, folder: RunFolder, *, alone: bool) -> bool:
+    async def _open(
+        self, plans: Sequence[RunPlan], invocation: Invocation, media: MediaLibrary, stack: AsyncExitStack
+    ) -> tuple[dict[RunPlan, RunFolder], Reuse]:
+        """Takes the locks, and makes the last checks that can refuse the command."""
+        experiments = {plan.experiment for plan in plans if plan.experiment}
+        for experiment in experiments if invocation.budget is not None else ():
+            stack.enter_context(locked(experiment))  # Two processes could each spend the whole budget.
+        reserve = max(RESERVE_BYTES // len(plans), 1 << 20)
+        folders = {plan: stack.enter_context(open_folder(plan.path, reserve)) for plan in plans}
+        reuse = stack.enter_context(reusing(folders, invocation.reuse, self.notify))
+        for plan, folder in folders.items():
+            check_continues(plan.manifest, plan.path)  # Again, now that no other process can change it.
+            await plan.check_limits(folder.history, media)
+        for experiment in experiments:
+            with writable(experiment):
+                add_to_experiment(experiment, [plan.path for plan in plans if plan.experiment == experiment])
+        return folders, reuse
+
+    def _enter(self, plan: RunPlan, folder: RunFolder, *, alone: bool) -> bool:
         """Writes the plan into its folder. Returns whether the folder's score now goes by it."""
         if plan.purpose == "audit":
             folder.record({"type": "audit", "time": time.time(), "grading": plan.graders.record})
@@ -199,12 +166,14 @@ class Runner:
             for execution in self._executions:
                 execution.tracker.note_wait(execution.waiting_for)
 
-    async def _aside(self, *steps: Coroutine[Any, Any, None]) -> None:
+    async def _aside(self, *steps: Coroutine[Any, Any, object]) -> Sequence[object]:
         """Steps outside the questions, which winding down may cut short."""
-        self._asides = tasks = [asyncio.create_task(step) for step in steps]
-        for ending in await asyncio.gather(*tasks, return_exceptions=True):
-            if isinstance(ending, Exception):
+        self._asides = [asyncio.create_task(step) for step in steps]
+        endings = await asyncio.gather(*self._asides, return_exceptions=True)
+        for ending in endings:
+            if isinstance(ending, Exception) and not isinstance(ending, RunStopped):
                 raise ending
+        return endings
 
     async def _try_judge(self, judge: HostedModel, name: str | None, pools: Pools, budget: Budget) -> None:
         """One small request, so that a judge that cannot work is found before any answer is paid for."""
