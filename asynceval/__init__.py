@@ -5,10 +5,35 @@ from typing import TYPE_CHECKING, Any
 from asynceval.core.errors import AsyncevalError, UsageError
 from asynceval.core.version import __version__
 
-__all__ = ["AsyncevalError", "Run", "UsageError", "__version__", "load_run", "run", "run_async"]
+__all__ = [
+    "AsyncevalError",
+    "Experiment",
+    "Run",
+    "UsageError",
+    "__version__",
+    "load_experiment",
+    "load_run",
+    "plan",
+    "resume",
+    "run",
+    "run_async",
+    "run_suite",
+    "run_suite_async",
+]
 
 if TYPE_CHECKING:
-    from asynceval.api import Run, load_run, run, run_async
+    from asynceval.api import (
+        Experiment,
+        Run,
+        load_experiment,
+        load_run,
+        plan,
+        resume,
+        run,
+        run_async,
+        run_suite,
+        run_suite_async,
+    )
 else:
 
     def __getattr__(name: str) -> Any:

@@ -54,12 +54,11 @@ def blind(tries: int, as_json: bool, **flags: Any) -> None:
 @click.option("--counts", default="8,16,32,80", show_default=True, metavar="N,N", help="The frame counts.")
 def sweep(counts: str, as_json: bool, **flags: Any) -> None:
     """Show accuracy and cost at several frame counts, from one decode."""
+    from asynceval.engine.planning import frame_counts
     from asynceval.report.terminal import sweep_view
     from asynceval.scoring.scorecard import score_run
 
-    if not commas(counts) or not all(count.isdecimal() and int(count) for count in commas(counts)):
-        raise UsageError(f"--counts takes whole numbers above 0, such as 8,16,32; not {counts!r}.")
-    variations = [{"frames": count} for count in sorted(set(map(int, commas(counts))))]
+    variations = frame_counts(commas(counts))
     _experiment(suite(flags), variations, lambda runs: [score_run(run) for run in runs], sweep_view, as_json)
 
 

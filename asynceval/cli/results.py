@@ -9,7 +9,6 @@ import click
 
 from asynceval.cli.options import JSON, PATH, command
 from asynceval.cli.status import FAILED, INCOMPLETE
-from asynceval.core.errors import UsageError
 
 if TYPE_CHECKING:
     from asynceval.core.results import RunResults
@@ -66,22 +65,16 @@ def compare(
     """Rank runs on the questions that they share, within each benchmark."""
     from asynceval.cli.output import notify, show
     from asynceval.report.terminal import comparison_view
-    from asynceval.scoring.baseline import compare_with_baseline
-    from asynceval.scoring.benchmarks import compare_by_benchmark
+    from asynceval.scoring.baseline import comparisons
 
-    if fail_if_worse is not None and (baseline is None or not 0 <= fail_if_worse <= 100):
-        raise UsageError("--fail-if-worse takes points from 0 to 100, and needs --baseline RUN.")
     runs = read_runs(folders)
-    if baseline is None:
-        comparisons = compare_by_benchmark(runs, notify)
-    else:
-        comparisons = compare_with_baseline(runs, read_runs([baseline]), fail_if_worse, notify)
+    found = comparisons(runs, read_runs([baseline]) if baseline else None, fail_if_worse, notify)
     if as_json:
-        show(comparisons if len(comparisons) > 1 else comparisons[0], str, as_json=True)
+        show(found if len(found) > 1 else found[0], str, as_json=True)
     else:
-        for comparison in comparisons:
+        for comparison in found:
             show(comparison, comparison_view)
-    verdicts = {comparison["gate"]["verdict"] for comparison in comparisons if "gate" in comparison}
+    verdicts = {comparison["gate"]["verdict"] for comparison in found if "gate" in comparison}
     if verdicts - {"passed"}:
         raise click.exceptions.Exit(INCOMPLETE if "incomplete" in verdicts else FAILED)
 
@@ -133,23 +126,7 @@ def export(folders: Sequence[Path], out: Path, submission: bool) -> None:
     The tables of any runs go to .md or .tex.
     """
     from asynceval.cli.output import notify
-    from asynceval.report.exports import export_results, write_file
-    from asynceval.report.markup import STYLES
-    from asynceval.report.paper_tables import paper_tables
-    from asynceval.report.submission import export_submission
-    from asynceval.scoring.scorecard import score_run
+    from asynceval.report.exporting import export_runs
 
-    runs = read_runs(folders)
-    if not submission and (style := STYLES.get(out.suffix.lower())):
-        tables = paper_tables([score_run(run) for run in runs], style)
-        write_file(out, lambda draft: draft.write_text(tables, encoding="utf-8"))
-    elif len(runs) > 1:
-        raise UsageError(
-            "Questions are exported for one run at a time. Name one, or write tables to .md or .tex."
-        )
-    elif submission:
-        for lack in export_submission(runs[0], out):
-            notify(lack)
-    else:
-        export_results(runs[0], out)
+    export_runs(read_runs(folders), out, notify, submission=submission)
     click.echo(click.format_filename(out))

@@ -61,8 +61,8 @@ def plan(as_json: bool, probe: bool, **flags: Any) -> None:
     import asyncio
 
     from asynceval.cli.output import notify, show
-    from asynceval.cli.quote_view import quote_view
     from asynceval.cli.supervision import supervise
+    from asynceval.display.quote import quote_view
     from asynceval.engine import quote
     from asynceval.engine.planning import make_plans
 

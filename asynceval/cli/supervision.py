@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 import click
 
-from asynceval.cli.output import notify
-from asynceval.cli.progress import display
+from asynceval.cli.output import messages, notify
 from asynceval.cli.status import INTERRUPTED
 from asynceval.core.results import RunResults
 from asynceval.core.settings import Invocation
 from asynceval.core.text import counted, dollars
+from asynceval.display.progress import display
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.runner import Runner
 
@@ -50,7 +50,7 @@ def _account(requests: int, cost: float) -> str:
 async def supervise(job: Callable[[Runner], Awaitable[T]]) -> tuple[T, bool]:
     runner = Runner(notify)
     work = asyncio.ensure_future(job(runner))
-    progress = asyncio.create_task(display(lambda: runner.progress))
+    progress = asyncio.create_task(display(lambda: runner.progress, messages(), notify))
 
     def stop(number: int) -> None:
         if runner.interrupted and number == getattr(signal, "SIGHUP", None):

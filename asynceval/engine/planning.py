@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from asynceval.core.blocking import run_blocking
 from asynceval.core.collector import collector_paused
 from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError
@@ -63,9 +64,18 @@ def media_library(decoding: Decoding, notify: Notify | None = None) -> MediaLibr
 
 def ablations(only: Sequence[str] = ()) -> list[Variation]:
     """The baseline first. All are on frames, as the frame ablations have no counterpart in video."""
+    if unknown := [kind for kind in only if kind not in get_args(Ablation)]:
+        raise UsageError(f"There is no ablation {unknown[0]!r}. Choose from {', '.join(get_args(Ablation))}.")
     return [
         {"ablation": kind, "input": "frames"} for kind in (None, *dict.fromkeys(only or get_args(Ablation)))
     ]
+
+
+def frame_counts(counts: Sequence[object]) -> list[Variation]:
+    words = list(map(str, counts)) if isinstance(counts, Iterable) and not isinstance(counts, str) else []
+    if not words or not all(word.isdecimal() and int(word) for word in words):
+        raise UsageError(f"A sweep's counts are whole numbers above 0, such as 8,16,32; not {counts!r}.")
+    return [{"frames": count} for count in sorted(set(map(int, words)))]
 
 
 def make_plans(
@@ -330,7 +340,7 @@ class Planner:
 
         self._digests |= {at: digest(at.path) for at in sources if link_scheme(at.path)}
         if new := sources - self._digests.keys():
-            asyncio.run(read(new))
+            run_blocking(read(new))
         return {source: self._digests[source] for source in sources}
 
 

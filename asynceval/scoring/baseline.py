@@ -4,10 +4,24 @@ from collections.abc import Callable, Iterable, Sequence
 
 from asynceval.core.errors import RunStopped, UsageError
 from asynceval.core.results import RunResults
-from asynceval.scoring.benchmarks import by_benchmark
+from asynceval.scoring.benchmarks import by_benchmark, compare_by_benchmark
 from asynceval.scoring.comparison import compare_runs
 from asynceval.scoring.pairing import count_missing
 from asynceval.scoring.shapes import Comparison, Gate
+
+
+def comparisons(
+    runs: Sequence[RunResults],
+    baselines: Sequence[RunResults] | None,
+    points: float | None,
+    notify: Callable[[str], None],
+) -> list[Comparison]:
+    """Against the baselines or, without any, of the runs on each benchmark with each other."""
+    if points is not None and (baselines is None or not 0 <= points <= 100):
+        raise UsageError("--fail-if-worse takes points from 0 to 100, and needs --baseline RUN.")
+    if baselines is None:
+        return compare_by_benchmark(runs, notify)
+    return compare_with_baseline(runs, baselines, points, notify)
 
 
 def compare_with_baseline(

@@ -1,4 +1,4 @@
-from asynceval.cli.progress import describe
+from asynceval.display.progress import describe
 from asynceval.engine.progress import Progress
 
 

@@ -1,23 +1,30 @@
-"""Shows a run's progress: a live table in a terminal, and plain lines elsewhere."""
+"""Shows a run's progress: live bars in a terminal or a notebook, and plain lines elsewhere."""
 
 import asyncio
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
+from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from asynceval.cli.output import messages, notify
 from asynceval.core.text import dollars, duration, printable
+from asynceval.display.notebook import LiveOutput, in_notebook
 from asynceval.engine.progress import Progress
 
 REFRESH_SECONDS = 0.25
 LINE_SECONDS = 10
 RATE_SECONDS = 120
 """The rate is an average over this long, so that a quota's pauses do not swing the time left."""
+
+Snapshot = Callable[[], Sequence[Progress]]
+_terminal = threading.Lock()
+"""Calls can run side by side in Python, and two sets of bars would draw over each other."""
 
 
 class _Pace:
@@ -61,8 +68,38 @@ def by_model(runs: Sequence[Progress]) -> Sequence[Progress]:
     return list(lines.values())
 
 
-async def display(snapshot: Callable[[], Sequence[Progress]]) -> None:
-    """Runs until it is cancelled."""
+async def display(snapshot: Snapshot, console: Console, notify: Callable[[str], None]) -> None:
+    """Runs until it is cancelled, as `bars` does."""
+    await bars(snapshot, console)
+    rows, next_line = _rows(snapshot), time.monotonic() + LINE_SECONDS / 5
+    while True:
+        await asyncio.sleep(REFRESH_SECONDS)
+        described = rows()
+        if time.monotonic() >= next_line:
+            next_line = time.monotonic() + LINE_SECONDS
+            for progress, facts in described:
+                notify(f"{progress.label}: {facts}")
+
+
+async def bars(snapshot: Snapshot, console: Console | None = None) -> None:
+    """Returns at once where there is nothing to draw on."""
+    rows, console = _rows(snapshot), console or Console(stderr=True, highlight=False)
+    if in_notebook():
+        with closing(LiveOutput()) as output:
+            while True:
+                await asyncio.sleep(2 * REFRESH_SECONDS)
+                output.update(_table(rows()))
+    if console.is_terminal and not console.is_dumb_terminal and _terminal.acquire(blocking=False):
+        try:
+            with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+                while True:
+                    live.update(_table(rows()), refresh=True)
+                    await asyncio.sleep(REFRESH_SECONDS)
+        finally:
+            _terminal.release()
+
+
+def _rows(snapshot: Snapshot) -> Callable[[], list[tuple[Progress, str]]]:
     paces: dict[int, _Pace] = {}
 
     def rows() -> list[tuple[Progress, str]]:
@@ -72,19 +109,7 @@ async def display(snapshot: Callable[[], Sequence[Progress]]) -> None:
             described.append((progress, describe(progress, pace.per_second(now, progress.done))))
         return described
 
-    if messages().is_terminal and not messages().is_dumb_terminal:
-        with Live(console=messages(), auto_refresh=False, transient=True, redirect_stdout=False) as live:
-            while True:
-                live.update(_table(rows()), refresh=True)
-                await asyncio.sleep(REFRESH_SECONDS)
-    next_line = time.monotonic() + LINE_SECONDS / 5
-    while True:
-        await asyncio.sleep(REFRESH_SECONDS)
-        described = rows()
-        if time.monotonic() >= next_line:
-            next_line = time.monotonic() + LINE_SECONDS
-            for progress, facts in described:
-                notify(f"{progress.label}: {facts}")
+    return rows
 
 
 def _table(rows: Sequence[tuple[Progress, str]]) -> Table:

@@ -1,0 +1,1 @@
+"""How work under way is shown, on the command line and in Python alike."""
