@@ -20,7 +20,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
-from asynceval.core.framing import Sampling, VideoRule
+from asynceval.core.framing import HostSampling, VideoRule
 from asynceval.core.question import Clip, Source
 from asynceval.media import MediaLibrary
 from asynceval.tasks import load_task
@@ -29,7 +29,7 @@ from benchmarks.frames_peers import cpu_seconds
 
 PARTS = ("long", "gameplayqa", "every-frame", "cores")
 EVERY_FRAME = VideoRule(max_side=720, audio=True)
-EACH_SECOND = replace(EVERY_FRAME, sampling=Sampling(1))
+EACH_SECOND = replace(EVERY_FRAME, sampling=HostSampling(1))
 FFMPEG = ["ffmpeg", "-v", "error", "-nostdin", "-y"]
 
 

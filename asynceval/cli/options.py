@@ -129,6 +129,7 @@ VIEWING = _section(
     ("--max-side", int, "PIXELS", "Shrink to this longer side."),
     ("--quality", int, "1-100", "JPEG quality."),
     ("--audio/--no-audio", _SWITCH, None, "Keep or drop the sound of video input."),
+    ("--every-frame", _SWITCH, None, "Keep the frames of a clip that the host will not sample."),
     ("--share-frames", _SWITCH, None, "A question's views share the frame count."),
     ("--thin-frames", _SWITCH, None, "Send fewer frames where the provider's limits demand it."),
     (

@@ -20,7 +20,7 @@ class FrameRule:
 
 
 @dataclass(frozen=True, slots=True)
-class Sampling:
+class HostSampling:
     """A host looks at one frame every `1 / fps` seconds, unless that gives fewer than `least_frames`."""
 
     fps: float
@@ -37,7 +37,7 @@ class VideoRule:
     """The rate at which the provider is asked to sample."""
     as_is: bool = False
     """Send the source's own file where it is a plain H.264 MP4 with nothing to cut, shrink or silence."""
-    sampling: Sampling | None = None
+    sampling: HostSampling | None = None
     """Set by the engine, from the provider. A clip that has to be encoded then keeps only those frames."""
 
 

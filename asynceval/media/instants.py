@@ -5,7 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 
 from asynceval.core.errors import VideoError
-from asynceval.core.framing import FrameRule, Sampling
+from asynceval.core.framing import FrameRule, HostSampling
 from asynceval.media.limits import check_clip_frames
 
 # Matroska rounds timestamps to milliseconds, and so do people.
@@ -65,7 +65,7 @@ def choose_frames(times: Sequence[float], duration: float, window: Window, rule:
 
 
 def clip_frames(
-    times: Sequence[float], start: float, end: float, sampling: Sampling | None
+    times: Sequence[float], start: float, end: float, sampling: HostSampling | None
 ) -> tuple[Sequence[int], list[float], float | None]:
     """A clip's frame numbers, when it shows each, and their rate if they are only those that are sampled."""
     shown = shown_during(times, start, end)

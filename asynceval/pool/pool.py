@@ -67,7 +67,7 @@ class Pool:
         return slots + min(self._waiting["quota"] + self._waiting["endpoint"], MOST)
 
     @property
-    def waiting(self) -> dict[Wait, int]:
+    def waiting(self) -> dict[str, int]:
         """How many requests wait for each cause. A free slot is none, nor a retry while others are sent."""
         waiting = self._waiting.copy()
         if self.in_flight:
@@ -77,7 +77,10 @@ class Pool:
             waiting["endpoint"] += self._dispatcher.queued + self._witnesses.waiting
         elif any(member.in_flight < member.concurrency.limit and not member.sending_bytes for member in up):
             waiting["quota"] += self._dispatcher.queued
-        return dict(+waiting)
+        stores = {member.uploads for member in self._members}
+        ready, wanted = sum(store.ready for store in stores), sum(store.wanted for store in stores)
+        names = {"uploads": f"uploads ({ready:,}/{wanted:,} videos)"}
+        return {names.get(cause, cause): count for cause, count in (+waiting).items()}
 
     @property
     def in_flight(self) -> int:

@@ -61,9 +61,19 @@ class Uploads:
         self._notify = notify
         self._handles: dict[Path, Handle] = {}
         self._active: set[str] = set()
+        self._arrived: set[Path] = set()
         self._unusable: dict[Path, Failure] = {}
         self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._slots = asyncio.Semaphore(UPLOADS_AT_ONCE)
+
+    @property
+    def wanted(self) -> int:
+        """How many videos requests have needed so far."""
+        return len(self._locks)
+
+    @property
+    def ready(self) -> int:
+        return len(self._arrived)
 
     def holds(self, request: Request) -> bool:
         paths = [self._path(part) for part in request.parts if isinstance(part, Video)]
@@ -161,6 +171,7 @@ class Uploads:
                     await self._delete(path, handle, client)
                 raise ProviderError(self._unusable[path])
             self._active.add(handle.uri)
+            self._arrived.add(path)
             return handle.uri
 
     async def _processing_problem(self, file: RemoteFile, client: FileClient) -> str | None:

@@ -1,6 +1,6 @@
 """Volcengine Ark, which serves the Seed models."""
 
-from asynceval.core.framing import Sampling
+from asynceval.core.framing import HostSampling
 from asynceval.providers.base import Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import CapField, Compatible
@@ -25,7 +25,7 @@ class Ark(Compatible):
     key_envs = ("ARK_API_KEY",)
     key_required = True
     video_fps_field = "inside"
-    default_sampling = Sampling(1, least_frames=16)
+    default_sampling = HostSampling(1, least_frames=16)
     hard_limits = Limits(
         request_bytes=64 * MB,
         image_bytes=as_base64(10 * MB),

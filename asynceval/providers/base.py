@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
-from asynceval.core.framing import Sampling
+from asynceval.core.framing import HostSampling
 from asynceval.core.reply import AS_ASKED, Failure, Reply, Service
 from asynceval.core.request import Blob, Request, Shape, Video
 from asynceval.core.settings import Endpoint, Model
@@ -273,7 +273,7 @@ class Provider(ABC):
         """The provider options that can change a reply, and so belong in its key."""
         return self.model.provider_options
 
-    def sampling(self, fps: float | None) -> Sampling | None:
+    def sampling(self, fps: float | None) -> HostSampling | None:
         """The fixed rate at which the host samples a clip sent with this `fps`, if that is known."""
         return None
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import ClassVar, Literal
 
-from asynceval.core.framing import Sampling
+from asynceval.core.framing import HostSampling
 from asynceval.core.reply import Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.providers.base import Access, Billing
@@ -81,7 +81,7 @@ class Compatible(JsonProvider):
     options: ChatOptions
     output_cap_field: ClassVar[CapField] = "max_tokens"
     video_fps_field: ClassVar[FpsField] = "none"
-    default_sampling: ClassVar[Sampling | None] = None
+    default_sampling: ClassVar[HostSampling | None] = None
     """Only for hosts that keep to the rate that they are sent. A self-hosted server may not."""
     uncapped_reasoning: ClassVar[int] = 0
 
@@ -133,9 +133,9 @@ class Compatible(JsonProvider):
             (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps
         return video
 
-    def sampling(self, fps: float | None) -> Sampling | None:
+    def sampling(self, fps: float | None) -> HostSampling | None:
         usual = self.default_sampling if self._fps_field == self.video_fps_field else None
-        return usual and Sampling(fps or usual.fps, usual.least_frames)
+        return usual and HostSampling(fps or usual.fps, usual.least_frames)
 
     @property
     def _fps_field(self) -> FpsField:

@@ -1,6 +1,6 @@
 """Alibaba's DashScope (Model Studio), which serves the Qwen models."""
 
-from asynceval.core.framing import Sampling
+from asynceval.core.framing import HostSampling
 from asynceval.providers.base import Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import UNKNOWN_REASONING, Compatible
@@ -28,7 +28,7 @@ class DashScope(Compatible):
     key_required = True
     output_cap_field = "max_completion_tokens"
     video_fps_field = "beside"
-    default_sampling = Sampling(2, least_frames=4)
+    default_sampling = HostSampling(2, least_frames=4)
     hard_limits = Limits(
         images=250,
         image_bytes=_DATA_URI_BYTES,

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from asynceval.core.errors import UsageError
-from asynceval.core.framing import Sampling
+from asynceval.core.framing import HostSampling
 from asynceval.core.reply import Action, Cause, Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.core.settings import Model, Positive
@@ -85,10 +85,11 @@ class GenerateContent(JsonProvider):
     def _processing(self) -> str:
         return self.options.media_processing or ("static" if self._takes_processing else "omit")
 
-    def sampling(self, fps: float | None) -> Sampling | None:
+    def sampling(self, fps: float | None) -> HostSampling | None:
         # Otherwise the model may browse the video, and choose its own frames.
-        is_fixed = self._processing == "static" or (self._processing == "omit" and not self._takes_processing)
-        return Sampling(fps or 1) if is_fixed else None
+        can_browse = (version(self.base_model, "gemini") or 3) >= 3
+        is_fixed = self._processing == "static" or (self._processing == "omit" and not can_browse)
+        return HostSampling(fps or 1) if is_fixed else None
 
     def stream_fold(self) -> type[Fold]:
         return GenerateContentFold

@@ -10,7 +10,7 @@ import pytest
 import simplejpeg
 
 from asynceval.core.errors import VideoError
-from asynceval.core.framing import Sampling, VideoRule
+from asynceval.core.framing import HostSampling, VideoRule
 from asynceval.core.question import Clip, Source
 from asynceval.core.request import Request
 from asynceval.media import MediaLibrary, segments
@@ -132,12 +132,12 @@ async def test_a_source_goes_as_it_is_if_nothing_has_to_change(name, end, rule, 
 @pytest.mark.parametrize(
     ("window", "sampling", "numbers", "times"),
     [
-        ((0.25, 3.5), Sampling(1), [2, 12, 22, 32], [0, 1, 2, 3]),
-        ((1, 3), Sampling(2), [10, 15, 20, 25], [0, 0.5, 1, 1.5]),
-        ((1, 6), Sampling(0.4), [10, 35], [0, 2.5]),
-        ((1, 1.4), Sampling(1), [10], [0]),
-        ((1, 1.4), Sampling(1, least_frames=4), [10, 11, 12, 13], [0, 0.1, 0.2, 0.3]),
-        ((1, 1.3), Sampling(24), [10, 11, 12], [0, 0.1, 0.2]),
+        ((0.25, 3.5), HostSampling(1), [2, 12, 22, 32], [0, 1, 2, 3]),
+        ((1, 3), HostSampling(2), [10, 15, 20, 25], [0, 0.5, 1, 1.5]),
+        ((1, 6), HostSampling(0.4), [10, 35], [0, 2.5]),
+        ((1, 1.4), HostSampling(1), [10], [0]),
+        ((1, 1.4), HostSampling(1, least_frames=4), [10, 11, 12, 13], [0, 0.1, 0.2, 0.3]),
+        ((1, 1.3), HostSampling(24), [10, 11, 12], [0, 0.1, 0.2]),
     ],
 )
 async def test_a_sampled_clip_has_the_frames_that_the_host_looks_at(
@@ -156,7 +156,7 @@ async def test_a_sampled_clip_keeps_all_its_sound_untouched(tmp_path, library):
 
     noise = np.random.default_rng(0).uniform(-0.5, 0.5, 96_000)
     source = write_video(tmp_path / "a.mp4", sound=lambda _: noise)
-    rule = VideoRule(audio=True, sampling=Sampling(1))
+    rule = VideoRule(audio=True, sampling=HostSampling(1))
     async with library.video(Clip(source, 2.53, 5.03), rule) as video:
         assert len(contents(video)[0]) == 3
         # Not equal: an AAC decoder draws some bands as noise of its own.
@@ -217,7 +217,7 @@ def test_a_pass_takes_only_nearby_windows_of_the_same_rule():
     assert cuts == [Cut((start, start + 40), rule) for start in (0, 30, 60)]
 
 
-@pytest.mark.parametrize("sampling", [None, Sampling(2)])
+@pytest.mark.parametrize("sampling", [None, HostSampling(2)])
 async def test_the_bytes_depend_on_neither_cores_nor_company(sampling, six_seconds, tmp_path):
     rule = VideoRule(max_side=80, sampling=sampling)
 

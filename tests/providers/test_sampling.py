@@ -2,7 +2,7 @@
 
 import pytest
 
-from asynceval.core.framing import Sampling
+from asynceval.core.framing import HostSampling
 from asynceval.core.settings import Model
 from asynceval.providers import load_provider
 
@@ -10,13 +10,15 @@ from asynceval.providers import load_provider
 @pytest.mark.parametrize(
     ("name", "options", "fps", "expected"),
     [
-        ("gemini/gemini-2.5-flash", {}, None, Sampling(1)),
-        ("gemini/gemini-3.8-flash", {}, 4, Sampling(4)),
+        ("gemini/gemini-2.0-flash", {}, None, HostSampling(1)),
+        ("gemini/gemini-2.5-flash", {}, None, None),  # Served by a later model.
+        ("gemini/gemini-2.5-flash", {"media_processing": "static"}, None, HostSampling(1)),
+        ("gemini/gemini-3.8-flash", {}, 4, HostSampling(4)),
         ("gemini/gemini-3.8-flash", {"media_processing": "agentic"}, 4, None),
         ("gemini/gemini-3.8-flash", {"media_processing": "omit"}, None, None),
-        ("ark/seed", {}, None, Sampling(1, 16)),
-        ("dashscope/qwen", {}, None, Sampling(2, 4)),
-        ("dashscope/qwen", {}, 0.5, Sampling(0.5, 4)),
+        ("ark/seed", {}, None, HostSampling(1, 16)),
+        ("dashscope/qwen", {}, None, HostSampling(2, 4)),
+        ("dashscope/qwen", {}, 0.5, HostSampling(0.5, 4)),
         ("dashscope/qwen", {"video_fps_field": "none"}, 0.5, None),
         ("vllm/any", {}, 1, None),
         ("openrouter/google/gemini-2.5-flash", {}, 1, None),
