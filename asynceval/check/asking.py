@@ -59,8 +59,10 @@ class Check:
         count, side = _size(given, provider)
         name = re.sub(r"[^\w.-]+", "-", model.model_id)[-60:]
         folder = given.out or Path("runs") / f"check-{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        asked, data = trials(count), folder / "questions"
+        asked, data = trials(count), folder / "check-trials"
         with writable(folder):
+            if folder.exists() and any(folder.iterdir()) and not data.is_dir():
+                raise UsageError(f"{folder} holds other files than a check's. Choose another --out.")
             templates = write_materials(data, asked, side)
         shared = Config(task="custom", data=data, templates=templates, max_side=side, fps=1, models=(model,))
         shared = shared.replace(

@@ -15,6 +15,7 @@ _WHOLE = 0.85
 """A share of the media's tokens below this means that some of it was dropped."""
 _CLOSE = 1.25
 _CAP_SLACK = 8
+_USUAL_CACHE_MINIMUM = 1024
 _MOST_CHARACTERS_PER_TOKEN = 10
 _PLACES = ("first", "middle", "last")
 _QUOTA_FLAGS = {"requests": "--rpm", "input_tokens": "--tpm", "output_tokens": "--output-tpm"}
@@ -191,9 +192,9 @@ def prompt_cache(evidence: Evidence) -> Finding:
         return Finding(
             "passed", f"{share:.0%} of a second question on the same frames was read from the cache."
         )
-    if known[0].input < (evidence.cache_minimum or 0):
+    if known[0].input < (least := evidence.cache_minimum or _USUAL_CACHE_MINIMUM):
         return Finding(
-            "unclear", f"The frames are under the cache's minimum, {evidence.cache_minimum:,} tokens."
+            "unclear", f"The frames are under {least:,} tokens, which may be too few to be cached."
         )
     detail = "A second question on the same frames was not read from the cache."
     return Finding("no", detail, "Each question may pay for its frames in full.")

@@ -160,3 +160,11 @@ def test_bad_input_sends_and_writes_nothing(flags, message):
         )
     assert message in result.stderr
     assert not server.bodies and not Path("runs").exists()
+
+
+def test_a_folder_of_other_files_is_left_alone(tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    with plain_host() as server:
+        flags = ("--model", "openai-compatible/m", "--base-url", server.url, "--out", tmp_path)
+        assert "other files" in command("check", *flags, status=2).stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
