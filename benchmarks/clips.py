@@ -14,9 +14,7 @@ import os
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
@@ -24,7 +22,7 @@ from asynceval.core.framing import HostSampling, VideoRule
 from asynceval.core.question import Clip, Source
 from asynceval.media import MediaLibrary
 from asynceval.tasks import load_task
-from benchmarks.frames import decode_everything, videos_in
+from benchmarks.frames import compare_cores, decode_everything, videos_in
 from benchmarks.frames_peers import cpu_seconds
 
 PARTS = ("long", "gameplayqa", "every-frame", "cores")
@@ -118,25 +116,15 @@ def compare_gameplayqa(data, repeats):
 
 
 def cut_on(cores, path):
-    """In a new process, after a short cut that loads the decoder."""
+    """After a short cut that loads the decoder. The first clip is kept, to check the others' bytes by."""
     os.sched_setaffinity(0, cores)
     ours([Clip(Source(str(path)), 0, 0.1)], EVERY_FRAME)
-    return ours([Clip(Source(str(path)))], EVERY_FRAME, workers=None)[1:]
-
-
-def compare_cores(path, repeats):
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-    if len(cores) < 2:
-        print("2 cores against 1: not measured, since it needs Linux and two cores")
-        return
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        rounds = [[fresh.submit(cut_on, cores[:n], path).result() for n in (1, 2)] for _ in range(repeats)]
-    if len({made[0] for pair in rounds for _, made in pair}) > 1:
+    _, seconds, [made] = ours([Clip(Source(str(path)))], EVERY_FRAME, workers=None)
+    if not (first := path.with_name("first.mp4")).exists():
+        first.write_bytes(made)
+    if first.read_bytes() != made:
         raise SystemExit("The clip's bytes differ between runs.")
-    one, two = (median(seconds for seconds, _ in runs) for runs in zip(*rounds, strict=True))
-    print(f"A long clip, every frame, medians of {repeats}; the bytes are the same")
-    print(f"  1 core              {one:7.2f} s")
-    print(f"  2 cores             {two:7.2f} s       {one / two:.2f}x the throughput (target: at least 1.7)")
+    return seconds
 
 
 def main():
@@ -157,7 +145,7 @@ def main():
         if "every-frame" in arguments.only:
             compare_long(path, EVERY_FRAME, repeats)
         if "cores" in arguments.only:
-            compare_cores(path, repeats)
+            compare_cores("A long clip, every frame", cut_on, path, repeats)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,7 @@ def compare_with_decoding(task, data, url, repeats):
             cold, warm = (whole_run(task, data, url, cache)[0] for _ in range(2))
         rounds.append((cold, warm, decode_everything(videos_in(data))))
     cold, warm, bare = map(median, zip(*rounds[1:], strict=True))
-    target = " (target: at most 1.4)" * (task == "video-tt")
+    target = " (target: at most 1.2)" * (task == "video-tt")
     print(f"{task}, medians of {repeats}")
     print(f"  PyAV, decoding only {bare:7.2f} CPU s")
     print(f"  cold cache          {cold:7.2f} CPU s   {cold / bare:.2f}x decoding{target}")
@@ -111,7 +111,7 @@ def write_copies(data, folder, copies):
 
 
 def seconds_on(cores, questions):
-    """In a new process. The server is held to the same cores."""
+    """The server is held to the same cores."""
     os.sched_setaffinity(0, cores)
     with trivial_server() as url:
         for settings in ({"sample": 5}, {}):
@@ -120,21 +120,18 @@ def seconds_on(cores, questions):
     return seconds
 
 
-def compare_cores(data, repeats):
+def compare_cores(title, seconds_on, given, repeats):
+    """Each time comes from `seconds_on(cores, given)`, in a new process."""
     cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
     if len(cores) < 2:
         print("2 cores against 1: not measured, since it needs Linux and two cores")
         return
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh,
-    ):
-        questions, count = write_copies(data, Path(folder), 3)
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         rounds = [
-            [fresh.submit(seconds_on, cores[:n], questions).result() for n in (1, 2)] for _ in range(repeats)
+            [fresh.submit(seconds_on, cores[:n], given).result() for n in (1, 2)] for _ in range(repeats)
         ]
     one, two = map(median, zip(*rounds, strict=True))
-    print(f"{count} questions of 80 frames on {count // 5} videos, cold cache, medians of {repeats}")
+    print(f"{title}, cold cache, medians of {repeats}")
     print(f"  1 core              {one:7.2f} s")
     print(f"  2 cores             {two:7.2f} s       {one / two:.2f}x the throughput (target: at least 1.7)")
 
@@ -159,7 +156,10 @@ def main():
                     arguments.data / "gameplayqa", arguments.peers, cold, arguments.peer_clips
                 )
     if "cores" in arguments.only:
-        compare_cores(arguments.data / "video-tt", arguments.repeats)
+        with tempfile.TemporaryDirectory() as folder:
+            questions, count = write_copies(arguments.data / "video-tt", Path(folder), 3)
+            title = f"{count} questions of 80 frames on {count // 5} videos"
+            compare_cores(title, seconds_on, questions, arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -22,11 +22,13 @@ def trivial_server():
 
 
 async def answer(request):
-    async for _ in request.content.iter_any():
-        pass
+    size = 0
+    async for chunk in request.content.iter_any():
+        size += len(chunk)
+    tokens = max(1000, size // 100)  # Far fewer would look as if the frames had been dropped.
     message = {"role": "assistant", "content": REPLIES[request.match_info["role"]]}
     choice = {"index": 0, "message": message, "finish_reason": "stop"}
-    usage = {"prompt_tokens": 1000, "completion_tokens": 1, "total_tokens": 1001}
+    usage = {"prompt_tokens": tokens, "completion_tokens": 1, "total_tokens": tokens + 1}
     envelope = {"id": "1", "object": "chat.completion", "created": 0, "model": "x"}
     return web.json_response(envelope | {"choices": [choice], "usage": usage})
 
