@@ -13,6 +13,8 @@ _JOINT = re.compile(r"""(?:[\s"'()\[\]{},;&+|、和-]|\.(?=[\n,;])|(?:and|option
 _LETTER = re.compile(r"[A-Za-z](?![A-Za-z0-9]|'[a-z])")
 _BEFORE_TEXT = re.compile(r"[ .:)\]-]{0,4}")
 _RUN = re.compile(r"[A-Z]{2,26}\b")
+_RANGE = re.compile(r"\b[A-Z] ?- ?[A-Z]\b(?! \w)")
+_ADDS = re.compile(r"\W{1,3}(?:also|and|plus)\b", re.IGNORECASE)
 _END = re.compile(
     r"""["')\]}]{0,3}(?: (?:only|are (?:both |all )?(?:correct|right|true)|is (?:correct|right|true)))?"""
     r"(?:$|[\n。]|\.(?=$|\s)|,? (?:because|since)\b)"
@@ -44,6 +46,8 @@ class MultiChoice(Reader):
             return None
         if "\n" in text[:end] and text[end:].partition("\n")[0].strip("\"')]}. "):
             return None  # It goes through the options line by line, with remarks.
+        if _RANGE.search(text, 0, end) or _ADDS.match(text, end):
+            return None
         # What follows may explain the choice, but neither add to it nor take from it.
         for found in MENTION.finditer(text, end):
             if found[0] in options and (found[0] in letters) == is_rejected(text, found.start()):

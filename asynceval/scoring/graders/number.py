@@ -10,7 +10,7 @@ from typing import NamedTuple
 from asynceval.core.question import Question
 from asynceval.scoring.graders.numerals import NUMERAL, in_digits, spelt, value_of
 from asynceval.scoring.graders.reading import Reader
-from asynceval.scoring.graders.units import UNIT, Unit, unit_asked, unit_of
+from asynceval.scoring.graders.units import UNIT, Unit, asks_for_a_unit, unit_asked, unit_of
 from asynceval.scoring.graders.wording import is_doubtful, plain
 
 _QUANTITY = re.compile(rf"(?<![A-Za-z\d_^]){NUMERAL}(?:[ -]?{UNIT})?", re.IGNORECASE)
@@ -32,11 +32,17 @@ _PRONOUN = re.compile(
     re.IGNORECASE,
 )
 _BOUND = re.compile(
-    r"\b(?:than|at (?:least|most)|up to|or (?:more|less|fewer))\b|\b(?:over|under|above|below) \d"
+    r"\b(?:than|at (?:least|most)|up to|or (?:more|less|fewer)|another)\b|\b(?:over|under|above|below) \d"
     r"|[<>≤≥]|\d\+|(?:^|\n)1[.)] ",
     re.IGNORECASE,
 )
-_RUNS_ON = re.compile(r"[A-Za-z\d]")
+# A letter may be a unit or a multiple that is not known here, as in "5k" or "3万". A counter is neither.
+_RUNS_ON = re.compile(r"(?![个個只把次人つ개명번])[^\W_]")
+_COUNTING = re.compile(r"\b(?:how many|number of)\b")
+_WHAT_IS_COUNTED = re.compile(
+    r"(?: (?!(?:in|on|at|of|to|by|as|is|are|was|were|and|but|so|because|since|with|that|the|total|overall"
+    r"|altogether|times|percent)\b)[^\W\d_]+){0,3}"
+)
 _NEXT_WORD = re.compile(r" [A-Za-z]+")
 
 # As VSI-Bench's scorer works them out, in which the bounds 0.45 and 0.2 fall just short.
@@ -72,7 +78,6 @@ class _Quantity(NamedTuple):
 
 
 def _quantity(found: re.Match[str]) -> _Quantity | None:
-    """None for one that runs on, as in "5k"."""
     value = None if _RUNS_ON.match(found.string, found.end()) else value_of(found)
     return None if value is None else _Quantity(value, unit_of(found))
 
@@ -111,8 +116,11 @@ class Number(Reader):
         if is_doubtful(text) or _BOUND.search(text):
             return None
         asked = in_digits(question.text).lower()
-        said = {_quantity(found) for found in _QUANTITY.finditer(text) if _is_amount(found, asked)}
-        return str(quantity) if len(said) == 1 and (quantity := said.pop()) else None
+        amounts = [found for found in _QUANTITY.finditer(text) if _is_amount(found, asked)]
+        said = set(map(_quantity, amounts))
+        if len(said) != 1 or all(_is_of_something_else(found, asked) for found in amounts):
+            return None
+        return str(quantity) if (quantity := said.pop()) else None
 
     def match(self, question: Question, answer: str, gold: str) -> float:
         (value, unit), (target, wanted) = _spelt_back(answer), _spelt_back(gold)
@@ -134,6 +142,18 @@ def _is_amount(found: re.Match[str], question: str) -> bool:
         return False
     noun = _NEXT_WORD.match(text, end)
     return not (noun and f" {found[0]}{noun[0]}".lower() in question)
+
+
+def _is_of_something_else(found: re.Match[str], question: str) -> bool:
+    """As "2 tables" or "12 seconds" is, where the question counts chairs."""
+    counts = _COUNTING.search(question) is not None
+    if unit := unit_of(found):
+        return counts and not unit_asked(question, unit.dimension)
+    counted = _WHAT_IS_COUNTED.match(found.string, found.end())
+    words = counted[0].lower().split() if counted else []
+    if words and counts:
+        return not any(re.search(rf"\b{word.removesuffix('s')}", question) for word in words)
+    return bool(words) and asks_for_a_unit(question)
 
 
 class RelativeNumber(Number):

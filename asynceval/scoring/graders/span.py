@@ -31,8 +31,16 @@ _MORE = re.compile(r" ?[,;] ?\d")
 _BARE = re.compile(r"(?:[\W_]|from|to|between|and|start|end|time)*+", re.IGNORECASE)
 _STARTS = re.compile(r"\b(?:start|begin|from)[^\d]{0,40}$", re.IGNORECASE)
 _ENDS = re.compile(r"[^\d]{0,80}\b(?:end|finish|stop|until)[^\d]{0,30}", re.IGNORECASE)
-_OTHER_UNIT_BEFORE = re.compile(r"\b(?:frames?|images?)\W{1,3}$|(?<![^\s\[(])-$", re.IGNORECASE)
-_OTHER_UNIT_AFTER = re.compile(r" ?(?:frames|ms|milliseconds|hours?|percent|times)\b", re.IGNORECASE)
+# Another unit, a duration, the whole video's length, or an end that counts from somewhere else.
+_NO_SPAN_BEFORE = re.compile(
+    r"\b(?:frames?|images?)\W{1,3}$|(?<![^\s\[(])-$|\b(?:takes|took|lasts|for)(?: about| around)? $"
+    r"|\b(?:video|clip) (?:runs|lasts|spans|goes)(?: from)? $",
+    re.IGNORECASE,
+)
+_NO_SPAN_AFTER = re.compile(
+    r" ?(?:frames|ms|milliseconds|hours?|percent|times|later|more|earlier|before the)\b", re.IGNORECASE
+)
+_COUNTED = re.compile(r" (?!(?:in|is|as|and|when|where|while|because|since)\b)[a-z]")
 
 
 class Span(Reader):
@@ -76,8 +84,14 @@ def _spans(text: str) -> Iterator[tuple[Fraction, Fraction] | None]:
             or (_STARTS.search(before) and _ENDS.fullmatch(gap))
         ):
             continue
-        if _OTHER_UNIT_BEFORE.search(before) or _OTHER_UNIT_AFTER.match(text, second.end()):
+        if _NO_SPAN_BEFORE.search(before) or _NO_SPAN_AFTER.match(text, second.end()):
             yield None
+        elif (
+            first[0] == first["seconds"]
+            and second[0] == second["seconds"]
+            and _COUNTED.match(text, second.end())
+        ):
+            yield None  # "1 to 2 people"
         elif first["clock"] and _seconds(second) < _seconds(first) and not second["clock"]:
             yield None  # "1:05-20"
         elif first["seconds"] and not first["unit"] and second["minutes"] and not second["more"]:

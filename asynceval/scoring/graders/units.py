@@ -17,7 +17,7 @@ _SPELLINGS = {
         "cm|centimet(?:er|re)s?": "0.01",
         "km|kilomet(?:er|re)s?": "1000",
         "m|met(?:er|re)s?": "1",
-        "inches|inch": "0.0254",
+        r"inches|inch|in(?=\.?$)": "0.0254",
         "ft|feet|foot": "0.3048",
         "yd|yards?": "0.9144",
         "mi|miles?": "1609.344",
@@ -48,6 +48,10 @@ def unit_of(found: re.Match[str]) -> Unit | None:
     if unit and (found["square"] or found["squared"]):
         return Unit(f"{unit.symbol}²", f"{unit.dimension}²", unit.size**2)
     return unit
+
+
+def asks_for_a_unit(question: str) -> bool:
+    return _ASKED.search(question) is not None
 
 
 def unit_asked(question: str, dimension: str) -> Unit | None:

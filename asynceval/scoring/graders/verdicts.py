@@ -29,8 +29,8 @@ _IN_WORDS = re.compile(
 )
 _PASS_NAMES = r"(?:is_)?correct|pred|verdict|judge?ment|result"
 _PASS = r"(yes|no|true|false|correct|incorrect|wrong|1|0)"
-_PASS_OPENING = re.compile(
-    rf"""[\["'(]{{0,2}}{_PASS}[\]"')]{{0,2}}(?:$|[\n!]|[.,](?!\d)| [-—–] )""", re.IGNORECASE
+_PASS_OPENING = re.compile(  # Not the "1." of a list of reasons.
+    rf"""(?!\d[.)]\s)[\["'(]{{0,2}}{_PASS}[\]"')]{{0,2}}(?:$|[\n!]|[.,](?!\d)| [-—–] )""", re.IGNORECASE
 )
 _PASS_FIELD = re.compile(
     rf"""\b(?:{_PASS_NAMES})["']? ?[:=] ?["']?{_PASS}"""
@@ -73,5 +73,7 @@ def read_pass(text: str) -> bool | None:
     said = {found[1].lower() for found in _PASS_FIELD.finditer(text)}
     if opening := _PASS_OPENING.match(text):
         said.add(opening[1].lower())
+    if closing := re.fullmatch(rf"(?!\d){_PASS}\.?", text.rpartition("\n")[2], re.IGNORECASE):
+        said.add(closing[1].lower())
     passes = {word in ("yes", "true", "correct", "1") for word in said}
     return passes.pop() if len(passes) == 1 else None

@@ -10,9 +10,10 @@ _YES = ("yes", "true", "oui", "sí", "sim", "ja", "да", "是", "是的", "对"
 _NO = ("no", "false", "non", "não", "nein", "нет", "否", "不是", "不", "いいえ", "아니요")
 _MEANING = dict.fromkeys(_YES, "yes") | dict.fromkeys(_NO, "no")
 _GOLDS = _MEANING | {"y": "yes", "1": "yes", "n": "no", "0": "no"}
-# A word that opens a sentence and is set off from the rest: not the one in "No one" or "Yes and no".
+# A word that opens a sentence and is set off from the rest: not the one in "No one" or "Moving: no".
 _SAID = re.compile(
-    r"""(?:^|[\n。]|[.!:] |\b(?:so|therefore|thus|actually|but|well),? )["'(\[{ ]{0,3}"""
+    r"""(?:^|[\n。]|[.!] |\b(?:so|therefore|thus|actually|but|well|conclusion|verdict|response)[,:]? """
+    r"""|^based on [^,.\n]{1,60}, )["'(\[{ ]{0,3}"""
     rf"""({"|".join(_MEANING)})(?=["')\]}}]{{0,2}}(?:$|[\n.,!;:。、—–]| [-—–(]"""
     r"""| (?:it|he|she|they|the|there)\b))""",
     re.IGNORECASE,

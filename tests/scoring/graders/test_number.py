@@ -156,3 +156,29 @@ def test_real_vsi_bench_rows(real_data):
     for row in rows:
         gold = row["solution"].removeprefix("<answer>").removesuffix("</answer>")
         assert by_rule("relative-number", row["solution"], gold, row["problem"]).value == 1
+
+
+CHAIRS, LENGTH = "How many chairs are in this room?", "How long is the sofa, in centimeters?"
+
+
+@pytest.mark.parametrize(
+    ("question", "reply", "answer"),
+    [
+        (CHAIRS, "I can see four wooden chairs around the table.", "4"),
+        (CHAIRS, "There is one chair.", "1"),
+        (CHAIRS, "I count 3 of them.", "3"),
+        (CHAIRS, "There are no chairs, only one sofa.", None),
+        (CHAIRS, "There are 2 rows of chairs.", None),
+        (CHAIRS, "At 12 seconds, a chair is visible.", None),
+        (CHAIRS, "I see one chair, and another by the door.", None),
+        (CHAIRS, "房间里有四把椅子和1张桌子。", None),
+        (LENGTH, "It is about 2.1 m long.", "2.1 m"),
+        (LENGTH, "72 in", "72 inches"),
+        (LENGTH, "It is a standard 3 seat sofa.", None),
+        (LENGTH, "2,1 mètres", None),
+        (LENGTH, "2.1米", None),
+        ("有多少人", "3万", None),
+    ],
+)
+def test_an_amount_of_something_else_is_left_to_the_judge(question, reply, answer):
+    assert found("number", reply, text=question) == answer

@@ -89,3 +89,17 @@ def test_timechats_spans_score_as_its_own_scorer_says(real_data):
         values.append(verdict.value if verdict else 0)
     assert [sum(value >= bound for value in values) for bound in (0.3, 0.5, 0.7)] == [45, 17, 7]
     assert 100 * sum(values) / 500 == pytest.approx(6.30, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "It starts at 5 seconds and ends 4 seconds later.",
+        "It begins at 5 s and stops 2 s before the video ends.",
+        "The video runs from 0 to 30 seconds. The door opens in the middle.",
+        "It takes 2-3 seconds.",
+        "One to two people open it.",
+    ],
+)
+def test_two_figures_that_are_no_start_and_end_are_left_to_the_judge(reply):
+    assert found("span", reply) is None

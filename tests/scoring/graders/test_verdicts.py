@@ -150,3 +150,8 @@ def test_the_judges_letter(text, choice):
 
 def test_an_option_named_x_is_a_choice():
     assert read_choice("X", "WXY") == "X"
+
+
+def test_the_number_of_a_reason_is_no_pass():
+    reasons = "1. The reply says red.\n2. The reference says blue."
+    assert (read_pass(reasons), read_pass(f"{reasons}\n\nNo"), read_pass("1.")) == (None, False, True)

@@ -143,3 +143,11 @@ letter_lists = st.lists(st.sampled_from("ABCDE"), min_size=1, unique=True)
 def test_only_the_same_set_is_right(said, gold, joint, form):
     verdict = by_rule("multi-choice", form.format(joint.join(said)), "".join(gold), options=OPTIONS)
     assert verdict.value == (set(said) == set(gold))
+
+
+def test_what_only_looks_like_an_answer_is_left_to_the_judge():
+    assert found("yes-no", "Ball: red\nMoving: no\n\nSo the ball is red.") is None
+    assert found("yes-no", "Based on the video, yes, the ball is red.") == "yes"
+    options = {"A": "red", "B": "blue", "C": "green"}
+    for reply in ("A-C", "A. Also green appears."):
+        assert found("multi-choice", reply, options=options) is None
