@@ -11,6 +11,7 @@ from asynceval.providers.error_rules import NO_CREDIT, Rule
 from asynceval.providers.json_provider import JsonProvider
 from asynceval.scoring.graders import Grader, Verdict
 from asynceval.tasks.base import Dataset, Task
+from asynceval.tasks.graded import GradedTask
 
 __all__ = [
     "NO_CREDIT",
@@ -19,6 +20,7 @@ __all__ = [
     "Compatible",
     "Dataset",
     "FrameRule",
+    "GradedTask",
     "Grader",
     "Image",
     "Inline",

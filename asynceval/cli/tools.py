@@ -72,10 +72,12 @@ def list_plugins() -> None:
     """List the tasks and the providers."""
     from asynceval.core.plugins import load_plugin, registered
     from asynceval.tasks import task_class, task_names
+    from asynceval.tasks.graded import GradedTask
 
     def task(name: str) -> str:
         kind = task_class(name)
-        return kind.description + (f" [checked against {kind.checked}]" if kind.checked else "")
+        checked = issubclass(kind, GradedTask) and kind.checked
+        return kind.description + (f" [checked against {checked}]" if checked else "")
 
     def provider(name: str) -> str:
         return str(load_plugin("provider", name).description)

@@ -18,7 +18,7 @@ from asynceval.media import MediaLibrary
 from asynceval.scoring.graders import FIRST_JUDGE, Grader, in_use
 from asynceval.store.history import History, KnownReply
 from asynceval.store.questions import Entry
-from asynceval.tasks.base import Task
+from asynceval.tasks.graded import GradedTask
 
 REPLY_BYTES_PER_TOKEN = 2
 """What is kept back for the judge to read a reply of full length. A longer one asks for more later."""
@@ -61,7 +61,7 @@ class Graders:
     @classmethod
     def choose(
         cls,
-        task: Task,
+        task: GradedTask,
         questions: Sequence[Question],
         judge: HostedModel | None,
         extraction: Extraction,
@@ -125,7 +125,7 @@ class RunPlan:
     path: Path
     manifest: Manifest
     invocation: InvocationRecord
-    task: Task
+    task: GradedTask
     entries: Sequence[Entry]
     """In sample order, with a unit's questions side by side."""
     graders: Graders
@@ -192,7 +192,9 @@ class RunPlan:
         return self.graders.worst_case(ask.entry.question, longest)
 
 
-def _check_no_judge_needed(task: Task, lists: Mapping[str, Sequence[Grader]], extraction: Extraction) -> None:
+def _check_no_judge_needed(
+    task: GradedTask, lists: Mapping[str, Sequence[Grader]], extraction: Extraction
+) -> None:
     if any(grader.uses_judge for graders in lists.values() for grader in in_use(graders, "rules")):
         raise UsageError(
             "Open-ended questions need a judge to grade them. Name one with --judge PROVIDER/NAME."

@@ -40,7 +40,7 @@ from asynceval.store.placing import (
 )
 from asynceval.store.questions import Entry, read_rows, source_digests
 from asynceval.tasks import load_task
-from asynceval.tasks.base import Task
+from asynceval.tasks.graded import GradedTask
 
 MAX_RESULTS = 10_000_000
 _HASHING_NOTICE_SECONDS = 5
@@ -124,7 +124,7 @@ def resume_plans(suite: Mapping[Path, Config], notify: Notify) -> list[RunPlan]:
 class Benchmark:
     """What the runs on one task share."""
 
-    task: Task
+    task: GradedTask
     selection: Selection
     questions: list[Question]
     graders: Graders
@@ -146,7 +146,7 @@ class Planner:
                 self._notify(notice)
         return next(known for known in self._hosted if known.settings == model)
 
-    def task(self, config: Config) -> Task:
+    def task(self, config: Config) -> GradedTask:
         task = load_task(config.task, config.task_options, config.templates)
         task.takes_links = config.input == "video"
         for note in task.notes:
@@ -155,13 +155,13 @@ class Planner:
             self.hosted(model, config)
         return task
 
-    def benchmark(self, task: Task, config: Config, *, videos: bool = True) -> Benchmark:
+    def benchmark(self, task: GradedTask, config: Config, *, videos: bool = True) -> Benchmark:
         with collector_paused():
             selection = select(task, config, self._notify, config.cache_dir, videos=videos)
             questions = [q if q.answer else _without_gold(task, q) for q in selection.questions]
         return Benchmark(task, selection, questions, self.graders(task, questions, config))
 
-    def graders(self, task: Task, questions: Sequence[Question], config: Config) -> Graders:
+    def graders(self, task: GradedTask, questions: Sequence[Question], config: Config) -> Graders:
         judge = self.hosted(config.judge, config) if config.judge else None
         return Graders.choose(task, questions, judge, config.extraction, config.pass_mark)
 
@@ -345,7 +345,7 @@ class Planner:
 
 
 def _beyond_the_basics(
-    task: Task, question: Question, digests: Sequence[str | None], prompter: Prompter | None
+    task: GradedTask, question: Question, digests: Sequence[str | None], prompter: Prompter | None
 ) -> tuple[list[object], list[object]]:
     """What else the model is shown, and a grader is told. Most questions have none, and keep their keys."""
     shown: list[object] = []
@@ -365,7 +365,7 @@ def _is_plugins(method: Callable[..., object]) -> bool:
 
 
 def _plugin_methods(
-    task: Task, question: Question, prompter: Prompter | None, arranges: bool, judges: bool
+    task: GradedTask, question: Question, prompter: Prompter | None, arranges: bool, judges: bool
 ) -> tuple[str, str]:
     """Hashes of what a plugin's own `arrange` and `judge_prompt` give. Empty where it has none."""
     arranged = ""
@@ -384,7 +384,7 @@ def _plugin_methods(
     return arranged, digest(task.judge_prompt(question, "reply")) if judges else ""
 
 
-def _without_gold(task: Task, question: Question) -> Question:
+def _without_gold(task: GradedTask, question: Question) -> Question:
     """A rule can still find the answer for a leaderboard, and a plugin's own rubric may need no gold."""
     has_rule = not all(grader.uses_judge for grader in task.graders[question.grader_name])
     return question if has_rule or _is_plugins(task.judge_prompt) else replace(question, grader=UNGRADED)

@@ -19,7 +19,7 @@ from asynceval.media import MediaLibrary
 from asynceval.media.shapes import frames_shape, image_size, video_shape
 from asynceval.providers.base import Provider
 from asynceval.store.placing import CLIP_FPS
-from asynceval.tasks.base import Task
+from asynceval.tasks.graded import GradedTask
 
 # Room for the text that goes around the media, which a shape has to guess.
 _BYTES_PER_VIEW = 160
@@ -53,7 +53,7 @@ class Viewing:
 
     @classmethod
     def choose(
-        cls, task: Task, provider: Provider, condition: Condition, seed: int, *, spans: bool
+        cls, task: GradedTask, provider: Provider, condition: Condition, seed: int, *, spans: bool
     ) -> "Viewing":
         """`spans` says that some question asks when something happens."""
         needs_frames = condition.ablation in ("random-frame", "shuffled-frames")
@@ -136,7 +136,7 @@ class Viewing:
         }
         return always | {name: value for name, value in if_set.items() if value}
 
-    def deviations(self, task: Task, provider: Provider) -> list[str]:
+    def deviations(self, task: GradedTask, provider: Provider) -> list[str]:
         found = [f"Ablation: {self.ablation}."] if self.ablation else []
         if task.needs_sound and not (self.input == "video" and self.video_rule.audio):
             found.append("No sound is sent, though the questions need it. Use --input video.")
@@ -169,7 +169,7 @@ class Viewing:
 
 @dataclass(frozen=True)
 class Prompter:
-    task: Task
+    task: GradedTask
     viewing: Viewing
     model: HostedModel
 

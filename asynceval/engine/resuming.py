@@ -15,14 +15,14 @@ from asynceval.store import find_runs
 from asynceval.store.manifest import read_manifest
 from asynceval.store.writing import writable
 from asynceval.tasks import absolute_task, load_task, task_file
-from asynceval.tasks.base import Task
+from asynceval.tasks.graded import GradedTask
 
 _NOT_STORED = {"out", "reuse", "abandon_batches", "models", "judge", *Decoding.model_fields}
 _FOR_ALL_RUNS = ("budget", "batch", "batch_poll")
 
 
 def settings_to_store(
-    config: Config, model: Model | None, task: Task, dataset: DatasetEntry
+    config: Config, model: Model | None, task: GradedTask, dataset: DatasetEntry
 ) -> dict[str, Any]:
     """Of one run, in the form of a config file. Templates are stored as their text."""
     stored = config.model_dump(mode="json", exclude=_NOT_STORED, exclude_defaults=True)

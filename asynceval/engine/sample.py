@@ -13,7 +13,8 @@ from asynceval.core.question import Question
 from asynceval.core.records import DatasetEntry, Population
 from asynceval.core.settings import Sampling
 from asynceval.core.text import counted, printable
-from asynceval.tasks.base import Dataset, Task
+from asynceval.tasks.base import Dataset
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.rotation import rotations
 from asynceval.tasks.tables.header import column_name
 
@@ -35,7 +36,7 @@ class Selection:
 
 
 def select(
-    task: Task,
+    task: GradedTask,
     sampling: Sampling,
     notify: Callable[[str], None],
     cache_dir: Path | None = None,
@@ -56,7 +57,7 @@ def select(
     return _sample(task, sampling, folder, download.revision)
 
 
-def _sample(task: Task, sampling: Sampling, data: Path, revision: str | None) -> Selection:
+def _sample(task: GradedTask, sampling: Sampling, data: Path, revision: str | None) -> Selection:
     dataset = task.load(data)
     task.check_questions(dataset.questions)
     tags = {tag for question in dataset.questions for tag in question.tags or ()}

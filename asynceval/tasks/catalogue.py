@@ -16,6 +16,7 @@ from asynceval.core.plugins import load_plugin, registered
 from asynceval.core.text import printable
 from asynceval.tasks.base import Task
 from asynceval.tasks.files import absolute
+from asynceval.tasks.graded import GradedTask, WithDefaultGraders
 
 BUILT_IN = Path(__file__).parent / "builtin"
 _IN_A_FILE = re.compile(r"(?P<file>.+\.toml)|(?P<code>.+\.py)(?::(?P<name>\w*))?", re.IGNORECASE)
@@ -40,10 +41,11 @@ def absolute_task(task: str, base: Path | None = None) -> str:
 
 def load_task(
     name: str, options: Mapping[str, Any] | None = None, templates: Mapping[str, Path] | None = None
-) -> Task:
+) -> GradedTask:
     """`name` may be FILE.toml or FILE.py:Class."""
     kind = task_class(name)
-    task = kind(options or {}, templates or {})
+    made = kind(options or {}, templates or {})
+    task = made if isinstance(made, GradedTask) else WithDefaultGraders(made)
     if (file := task_file(name)) is None:
         task.name = name
     else:

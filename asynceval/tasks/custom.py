@@ -14,8 +14,9 @@ from asynceval.core.layout import Breakdown
 from asynceval.core.question import Question
 from asynceval.core.text import counted
 from asynceval.tasks.answers import GRADER, AnswerFormat, Answers, grader_named
-from asynceval.tasks.base import Dataset, Task
+from asynceval.tasks.base import Dataset
 from asynceval.tasks.files import IMAGE_SUFFIXES, absolute, is_video, question_files, source_finder
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.grading import GradingOptions
 from asynceval.tasks.options import reading
 from asynceval.tasks.reading import IMAGE, MAX_BREAKDOWN_VALUES, Label, QuestionReader, as_label
@@ -62,7 +63,7 @@ class Options(GradingOptions):
     """A table of few-shot examples, beside the questions."""
 
 
-class Custom(Task):
+class Custom(GradedTask):
     description = "Your own questions, from CSV, TSV, JSON, JSON Lines, Parquet or xlsx"
     has_protocol = False
     options_type = Options

@@ -9,7 +9,7 @@ from asynceval.core import layout
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.text import printable
 from asynceval.tasks.answers import AnswerFormat
-from asynceval.tasks.base import Checked
+from asynceval.tasks.graded import Checked
 from asynceval.tasks.tables.values import shown
 from asynceval.tasks.text_files import read_toml
 

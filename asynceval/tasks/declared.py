@@ -15,9 +15,10 @@ from asynceval.core.request import Image, Part, Text, Video
 from asynceval.core.results import PassMark
 from asynceval.scoring.layouts import with_default_metrics
 from asynceval.tasks.answers import GRADER, Answers, grader_named
-from asynceval.tasks.base import Dataset, Release, Task
+from asynceval.tasks.base import Dataset, Release
 from asynceval.tasks.declaration import Declaration, Frames, mistakes, read_declaration
 from asynceval.tasks.files import IMAGE_SUFFIXES, VideoFinder, matching_files, source_finder
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.grading import GradingOptions
 from asynceval.tasks.prompts import (
     CHOICE_TEMPLATES,
@@ -40,7 +41,7 @@ class SubtitleOptions(GradingOptions):
     subtitles: bool = False
 
 
-class Declared(Task):
+class Declared(GradedTask):
     """`declare` makes a subclass for each file. One whose layout is particular overrides `rows`."""
 
     path: ClassVar[Path]

@@ -11,9 +11,10 @@ from typing import Literal
 from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.layout import Layout
 from asynceval.core.question import Clip, Question, Source
-from asynceval.tasks.base import Dataset, Release, Task
+from asynceval.tasks.base import Dataset, Release
 from asynceval.tasks.choices import LETTERS, lettered
 from asynceval.tasks.files import question_files, source_finder
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems, Row
@@ -63,7 +64,7 @@ class Options(TaskOptions):
     """Orders the options. The official harness uses 13, whatever seed draws the sample."""
 
 
-class GameplayQA(Task):
+class GameplayQA(GradedTask):
     description = "GameplayQA: 2,365 multiple-choice questions on gameplay, from one to five views"
     checked = "a stand-in layout"
     frame_rule = FrameRule(count=32, fps=1, max_side=720, quality=85)

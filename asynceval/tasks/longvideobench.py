@@ -12,9 +12,10 @@ from asynceval.core.framing import FrameRule
 from asynceval.core.layout import Layout
 from asynceval.core.question import Clip, Question
 from asynceval.core.request import Image, Part, Text, Video
-from asynceval.tasks.base import Dataset, Release, Task
+from asynceval.tasks.base import Dataset, Release
 from asynceval.tasks.choices import gold_at_index, lettered
 from asynceval.tasks.files import VideoFinder, question_files
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.subtitle_files import read_subtitles
@@ -45,7 +46,7 @@ class Options(TaskOptions):
     subtitles: bool = True
 
 
-class LongVideoBench(Task):
+class LongVideoBench(GradedTask):
     description = "LongVideoBench: 1,337 multiple-choice questions on subtitled videos of up to an hour"
     checked = "real rows"
     frame_rule = FrameRule(count=32, fps=1, max_side=720)

@@ -6,9 +6,10 @@ from asynceval.core.errors import UsageError
 from asynceval.core.framing import FrameRule
 from asynceval.core.question import Clip, Question
 from asynceval.core.text import counted
-from asynceval.tasks.base import Dataset, Release, Task
+from asynceval.tasks.base import Dataset, Release
 from asynceval.tasks.choices import lettered, published_gold
 from asynceval.tasks.files import VideoFinder, question_files
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems, Row
 
@@ -45,7 +46,7 @@ NTU_NOTE = (
 COLUMNS = Columns(("video", "question", "candidates", "answer"), ("start", "end"))
 
 
-class MVBench(Task):
+class MVBench(GradedTask):
     description = "MVBench: 4,000 multiple-choice questions in 20 temporal tasks"
     checked = "real rows"
     frame_rule = FrameRule(count=16, max_side=720)

@@ -6,9 +6,10 @@ from typing import Literal
 from asynceval.core.framing import FrameRule
 from asynceval.core.layout import Layout
 from asynceval.core.question import Clip, Question
-from asynceval.tasks.base import Dataset, Release, Task
+from asynceval.tasks.base import Dataset, Release
 from asynceval.tasks.choices import gold_at_index, lettered
 from asynceval.tasks.files import VideoFinder, question_files
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.prompts import CHOICE_TEMPLATES
 from asynceval.tasks.tables import Columns, Problems
@@ -41,7 +42,7 @@ class Options(TaskOptions):
     """By default `test`, or `val` if the folder holds no other."""
 
 
-class NextQA(Task):
+class NextQA(GradedTask):
     description = "NExT-QA: multiple-choice questions on causes and order in everyday videos"
     checked = "a published score"
     frame_rule = FrameRule(count=32, max_side=720)

@@ -8,9 +8,10 @@ from asynceval.core.framing import FrameRule, VideoRule
 from asynceval.core.layout import Layout, Published, Submission
 from asynceval.core.question import Clip, Question
 from asynceval.core.text import counted
-from asynceval.tasks.base import Dataset, Release, Task
+from asynceval.tasks.base import Dataset, Release
 from asynceval.tasks.choices import gold_letter
 from asynceval.tasks.files import VideoFinder, question_files
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.options import TaskOptions
 from asynceval.tasks.tables import Columns, Problems, Row
 from asynceval.tasks.tables.values import shown
@@ -37,7 +38,7 @@ class Options(TaskOptions):
     """Which of the release's two encodings to use."""
 
 
-class VideoTT(Task):
+class VideoTT(GradedTask):
     description = "Video-TT: 1,000 short videos, each with four open questions and one multiple-choice"
     checked = "a stand-in layout"
     frame_rule = FrameRule(count=80)

@@ -1,9 +1,9 @@
 from asynceval.core.question import Question
-from asynceval.tasks import Task
+from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.grading import GradingOptions
 
 
-class Bare(Task):
+class Bare(GradedTask):
     options_type = GradingOptions
 
     def load(self, data):
