@@ -62,6 +62,8 @@ class Question:
     """Shown first, each with its media and its answer."""
     rotation_of: str | None = None
     """The id of the question that this one repeats with its options in another order."""
+    bundle: str | None = None
+    """Under `by_video`, names the few questions on its video that are sampled with it."""
 
     @property
     def grader_name(self) -> str:
@@ -75,7 +77,12 @@ class Question:
 
     @property
     def unit(self) -> str:
-        """The sampling unit. The prefix keeps a group apart from a question of the same name."""
+        """The sampling unit."""
+        return self.family if self.bundle is None else f"v:{self.bundle}"
+
+    @property
+    def family(self) -> str:
+        """Its group, or else itself in any order. The prefix keeps the two kinds of name apart."""
         return f"q:{self.rotation_of or self.id}" if self.group is None else f"g:{self.group}"
 
     def tag(self, name: str) -> str | None:

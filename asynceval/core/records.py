@@ -22,6 +22,13 @@ class DatasetEntry(TypedDict):
     revision: str | None
 
 
+class Race(TypedDict):
+    runs: list[str]
+    """The names of the entrants' folders."""
+    sample: int | None
+    """The race's own. That in `config` is how far this run has been asked to go."""
+
+
 class Manifest(TypedDict):
     format: int
     created: float
@@ -42,6 +49,7 @@ class Manifest(TypedDict):
     config: NotRequired[dict[str, Any]]
     """What `resume` continues from. Never a key or a header."""
     updated: NotRequired[float]
+    race: NotRequired[Race]
 
 
 class Grading(TypedDict):
@@ -66,6 +74,20 @@ class Population(TypedDict):
     """The tags that the order is stratified by."""
 
 
+class References(TypedDict):
+    """Other runs' results. Each list has an entry for all that the headline averages, in sample order."""
+
+    folders: list[str]
+    late: bool
+    """They were chosen when the run already had replies."""
+    ids: list[str]
+    units: list[int]
+    strata: list[int]
+    weights: list[float]
+    values: dict[str, list[float | None]]
+    """By label, from 0 to 1."""
+
+
 class InvocationRecord(TypedDict):
     type: Literal["invocation"]
     time: float
@@ -86,6 +108,7 @@ class InvocationRecord(TypedDict):
     deviations: list[str]
     """Each way in which the run departs from the paper's protocol."""
     notes: list[str]
+    references: NotRequired[References]
 
 
 class AttemptRecord(TypedDict):

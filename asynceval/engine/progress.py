@@ -92,7 +92,10 @@ class Tracker:
         if plan.precision:
             questions = [entry.question for entry in plan.entries]
             population = plan.invocation["population"]["units"]
-            self._rule = PrecisionRule(plan.precision, population, layout, self._pass_mark, questions)
+            references = plan.invocation.get("references")
+            self._rule = PrecisionRule(
+                plan.precision, population, layout, self._pass_mark, questions, references
+            )
             self._units = [
                 list(unit) for _, unit in groupby(range(len(questions)), lambda at: questions[at].unit)
             ]

@@ -57,8 +57,7 @@ async def second_opinion(stored: RunResults, config: Config, runner: Runner) -> 
     )
     [second] = await runner.run([plan], config)
     size = len(questions) * stored.invocation["trials"]
-    first = read_run(path)
-    return replace(first, results=first.results[:size]), replace(second, results=second.results[:size])
+    return read_run(path), replace(second, results=second.results[:size])
 
 
 def import_replies(

@@ -13,6 +13,7 @@ from asynceval.core.text import dollars
 from asynceval.report.exports import csv_cell, write_file
 from asynceval.report.markup import STYLES, Bold, Style, TextTable, figure, render
 from asynceval.scoring.leaderboard import Benchmark, Cell, Leaderboard, Mean, Row
+from asynceval.scoring.shapes import Referenced
 
 _MARKS = {
     "best": ("*", "the best"),
@@ -41,7 +42,10 @@ def cell_parts(cell: Cell | None) -> list[str]:
     signs = "".join(_MARKS[mark][0] for mark in _marks(cell))
     if not cell["n"]:
         return [f"no score {signs}".strip()]
-    return [f"{figure(cell['value'])} {signs}".strip(), _interval(cell), f"n={cell['n']:,}"]
+    parts = [f"{figure(cell['value'])} {signs}".strip(), _interval(cell), f"n={cell['n']:,}"]
+    if found := cell["referenced"]:
+        parts += [f"full {figure(found['value'])}", _interval(found)]
+    return parts
 
 
 def mean_parts(mean: Mean | None) -> list[str]:
@@ -51,12 +55,16 @@ def mean_parts(mean: Mean | None) -> list[str]:
     return [f"{figure(mean['value'])} {sign}".strip(), _interval(mean)]
 
 
-def _interval(score: Cell | Mean) -> str:
+def _interval(score: Cell | Mean | Referenced) -> str:
     return f"{figure(score['low'])}-{figure(score['high'])}"
 
 
 def has_means(board: Leaderboard) -> bool:
     return any(row["mean"] for row in board["rows"])
+
+
+def _has_references(board: Leaderboard) -> bool:
+    return any(cell and cell["referenced"] for row in board["rows"] for cell in row["cells"])
 
 
 def header_parts(benchmark: Benchmark) -> list[str]:
@@ -80,6 +88,8 @@ def published_rows(board: Leaderboard) -> dict[str, list[float | None]]:
 
 def legend(board: Leaderboard) -> Iterator[str]:
     yield "Scores are in percent, each with its 95% interval for new videos like these and its count."
+    if _has_references(board):
+        yield "After 'full' come the estimate for the full benchmark from references, and its 95% interval."
     if has_means(board):
         yield "The mean weighs every benchmark the same."
     used = {mark for row in board["rows"] for cell in row["cells"] if cell for mark in _marks(cell)}
@@ -151,16 +161,25 @@ def _markup(board: Leaderboard, style: Style, *, published: bool) -> str:
 
 def _csv(board: Leaderboard, *, published: bool) -> str:
     """A row for each model, with the figures in full."""
-    parts = ("", " low", " high", " n", " marks")
+    parts = [
+        "",
+        " low",
+        " high",
+        " n",
+        " marks",
+        *[" full", " full low", " full high"] * _has_references(board),
+    ]
     titles = [benchmark["title"] + part for benchmark in board["benchmarks"] for part in parts]
     lines: list[list[object]] = [["model", *titles, "mean", "mean low", "mean high", "cost_usd"]]
     for row in board["rows"]:
         line: list[object] = [row_name(row)]
         for cell in row["cells"]:
-            marks = " ".join(_marks(cell)) if cell else None
-            line += (
-                [cell["value"], cell["low"], cell["high"], cell["n"], marks] if cell else [None] * len(parts)
+            own = (
+                [cell["value"], cell["low"], cell["high"], cell["n"], " ".join(_marks(cell))] if cell else []
             )
+            if found := cell and cell["referenced"]:
+                own += [found["value"], found["low"], found["high"]]
+            line += [*own, *[None] * (len(parts) - len(own))]
         line += [mean["value"], mean["low"], mean["high"]] if (mean := row["mean"]) else [None] * 3
         lines.append([*line, None if row["unpriced"] else row["cost_usd"]])
     for name, values in published_rows(board).items() if published else ():

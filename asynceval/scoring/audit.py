@@ -15,10 +15,12 @@ from asynceval.scoring.blind import gold_answer
 from asynceval.scoring.layouts import main_metric
 from asynceval.scoring.metrics import measure
 from asynceval.scoring.pairing import Gaps
+from asynceval.scoring.references import Estimator, blank_references, values_by_id
+from asynceval.scoring.regression import FEWEST_UNITS
 from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.scorecard import own_pass_mark
 from asynceval.scoring.shapes import Difference, Estimate
-from asynceval.scoring.table import Column, Table
+from asynceval.scoring.table import Column, Table, settled_prefix
 
 
 class PassMarkScores(TypedDict):
@@ -44,6 +46,18 @@ class Disagreement(TypedDict):
     """Where the journal holds the reply."""
 
 
+class WholeRun(TypedDict):
+    """The headline on all that the run scored, of which the second grading saw a sample."""
+
+    first: float
+    second: float
+    """Estimated from how the two differ on the sample."""
+    low: float
+    high: float
+    sample_mean: float
+    """The second grading's plain score on the sample."""
+
+
 class Audit(TypedDict):
     title: str
     label: str
@@ -66,13 +80,15 @@ class Audit(TypedDict):
     """The headline under the first minus that under the second."""
     pass_marks: list[PassMarkScores]
     """The headline on all results that both scored. Only the run's own mark if no judge gave scores."""
+    whole_run: WholeRun | None
+    """None if the second grading saw everything, or too little."""
     disagreements: list[Disagreement]
     """Those that differ in their worth, or in the answer that was found."""
     notes: list[str]
 
 
 def audit_judges(first: RunResults, second: RunResults) -> Audit:
-    """`first` and `second` are one folder, read under two gradings."""
+    """`first` and `second` are one folder, read under two gradings. `second` may hold only a prefix."""
     pass_mark = own_pass_mark(first)
     pairs = _scored_by_both(first, second, pass_mark)
     population = first.invocation["population"]["units"]
@@ -86,10 +102,16 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
         table.gaps = _unpaired(first, pairs)
     names = _names(first, second)
     notes = []
-    if missing := len(first.results) - len(pairs):
+    if missing := len(second.results) - len(pairs):
         notes.append(f"Left out: {counted(missing, 'result')} that one or both gradings did not score.")
     if pairs and not judged.any():
         notes.append("No reply was graded by a judge. Use --extraction judge to have one read them all.")
+    whole_run = _whole_run(first, second, metric, pass_mark)
+    if not whole_run and len(second.results) < len(first.results):
+        notes.append(
+            f"An estimate for the whole run takes a sample of {FEWEST_UNITS} questions or groups, and "
+            "scored ones beyond it."
+        )
     return {
         "title": first.manifest["layout"]["title"],
         "label": first.manifest["label"],
@@ -104,12 +126,35 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
         "only_second": int((worth < other_worth).sum()),
         "difference": Gaps(tables[0], tables[1], metric, each_trial=True).overall(),
         "pass_marks": _at_each_pass_mark(tables[0], tables[1], metric, pass_mark),
+        "whole_run": whole_run,
         "disagreements": [
             _disagreement(a, b, pass_mark)
             for a, b in pairs
             if a.worth(pass_mark) != b.worth(pass_mark) or _letter(a) != _letter(b)
         ],
         "notes": notes,
+    }
+
+
+def _whole_run(first: RunResults, second: RunResults, metric: Metric, pass_mark: PassMark) -> WholeRun | None:
+    """The run is the population, and its first grading the one reference."""
+    whole, sample = (
+        Table(settled_prefix(one_per_question(run.results, pass_mark)), pass_mark) for run in (first, second)
+    )
+    known, asked = values_by_id(whole, metric), values_by_id(sample, metric)
+    questions = list({question.id: question for question in whole.questions}.values())
+    references = blank_references(questions, metric, first.invocation["population"]["strata"])
+    references["values"] = {"first": [known.get(name) for name in references["ids"]]}
+    # What the second judge failed on does not make a full audit a sample.
+    reached = {question.id for question in (*sample.questions, *sample.gaps)}
+    if known.keys() <= reached or not (fit := Estimator(references).fit(asked)):
+        return None
+    return {
+        "first": measure(whole, metric)["value"] or 0,
+        "second": 100 * fit.mean,
+        "low": fit.interval[0],
+        "high": fit.interval[1],
+        "sample_mean": measure(sample, metric)["value"] or 0,
     }
 
 

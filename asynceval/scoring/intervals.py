@@ -90,7 +90,7 @@ def _relative_spread(tally: Tally) -> float:
     return min(seen * doubt + 1 / tally.clusters**2, max(seen, 1))
 
 
-def paired_difference(tally: Tally, win: float = 1) -> Difference:
+def paired_difference(tally: Tally, win: float = 1, sampled: float = 0) -> Difference:
     """From per-question differences between -1 and 1, where a typical one is `win` in size.
 
     The interval excludes 0 exactly when p < 0.05.
@@ -99,7 +99,7 @@ def paired_difference(tally: Tally, win: float = 1) -> Difference:
         return {"value": None, "low": None, "high": None, "p_value": None, "n": 0}
     # Half a question won by each side (Agresti and Min) keeps the width from collapsing when runs agree.
     padded = tally.plus(win, 1, weight=0.5).plus(-win, 1, weight=0.5)
-    error = math.sqrt(padded.variance)
+    error = math.sqrt(padded.variance * (1 - sampled))
     freedom = tally.clusters - 1
     reach = critical_value(freedom) * error
     return {

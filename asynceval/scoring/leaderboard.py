@@ -14,7 +14,7 @@ from asynceval.scoring.benchmarks import by_benchmark, told_apart
 from asynceval.scoring.comparison import all_pairs
 from asynceval.scoring.pairing import Pairing
 from asynceval.scoring.scorecard import score_run
-from asynceval.scoring.shapes import Caveat, Difference, Estimate, Scorecard
+from asynceval.scoring.shapes import Caveat, Difference, Estimate, Referenced, Scorecard
 
 Standing = Literal["best", "tied"] | None
 """`tied` cannot be told apart from the best. None is worse than it, or has no rival."""
@@ -32,6 +32,7 @@ class Cell(Estimate):
     cost_usd: float
     label: str
     path: str
+    referenced: Referenced | None
 
 
 class Mean(TypedDict):
@@ -174,6 +175,7 @@ def _cell(card: Scorecard) -> Cell:
         "cost_usd": card["cost_usd"],
         "label": card["label"],
         "path": card["path"],
+        "referenced": card.get("referenced"),
     }
 
 

@@ -45,6 +45,13 @@ def averaged(table: Table, metric: Metric) -> tuple[Column, Column]:
     return rows, table.worth[rows]
 
 
+def by_question(table: Table, rows: Column, values: Column) -> tuple[Column, Column]:
+    """A row of each question, and its mean over trials."""
+    numbers, _ = numbered(question.id for question in table.questions_at(rows))
+    means = np.bincount(numbers, values) / np.bincount(numbers)
+    return rows[np.unique(numbers, return_index=True)[1]], means
+
+
 def _covered(table: Table, metric: Metric) -> Column:
     if "where" in metric or "grader" in metric:
         return np.flatnonzero([covers(metric, question) for question in table.questions])

@@ -13,11 +13,11 @@ from asynceval.core.text import counted, printable
 from asynceval.scoring.categories import Categories
 from asynceval.scoring.intervals import paired_difference
 from asynceval.scoring.layouts import main_metric
-from asynceval.scoring.metrics import averaged
+from asynceval.scoring.metrics import averaged, by_question
 from asynceval.scoring.rotation import is_rotated, one_per_question
 from asynceval.scoring.scorecard import FEW_CLUSTERS, few_clusters_note, own_pass_mark
 from asynceval.scoring.shapes import Difference
-from asynceval.scoring.table import Column, Table, is_binary, numbered, settled_prefix, tallies, tally
+from asynceval.scoring.table import Column, Table, is_binary, settled_prefix, tallies, tally
 
 Scored = dict[Hashable, list[Result]]
 
@@ -64,31 +64,32 @@ class Gaps:
         (rows, self.first), (other_rows, self.second) = averaged(first, metric), averaged(second, metric)
         binary = is_binary(self.first) and is_binary(self.second)
         if not each_trial:
-            rows, self.first = _by_question(first, rows, self.first)
-            _, self.second = _by_question(second, other_rows, self.second)
+            rows, self.first = by_question(first, rows, self.first)
+            _, self.second = by_question(second, other_rows, self.second)
         self.questions = first.questions_at(rows)
         self.values: Column = self.first - self.second
-        self._clusters = first.clusters[rows]
+        self._clusters, self._units, self._sampled = first.clusters[rows], first.units[rows], first.sampled
         sizes = float(np.abs(self.values).sum())
         self._win = 1 if binary or not sizes else float(self.values @ self.values) / sizes
 
     def overall(self) -> Difference:
+        """With the interval for new videos."""
+        return self._difference(self._clusters, 0)
+
+    def on_benchmark(self) -> Difference:
+        """With the interval for the whole benchmark, of which the tables are a subset."""
+        return self._difference(self._units, self._sampled or 0)
+
+    def _difference(self, clusters: Column, sampled: float) -> Difference:
         if self._metric["kind"] != "categories":
-            return paired_difference(tally(self.values, self._clusters), self._win)
+            return paired_difference(tally(self.values, clusters), self._win, sampled)
         categories = Categories.of(self._metric, self.questions)
-        difference = paired_difference(categories.tally(self.values, self._clusters), self._win)
+        difference = paired_difference(categories.tally(self.values, clusters), self._win, sampled)
         return {**difference, "n": len(np.unique(categories.rows))}
 
     def sliced(self, rows: Column, slices: Column, count: int) -> list[Difference]:
         by_slice = tallies(self.values[rows], self._clusters[rows], slices, count)
         return [paired_difference(one, self._win) for one in by_slice]
-
-
-def _by_question(table: Table, rows: Column, values: Column) -> tuple[Column, Column]:
-    """A row of each question, and its mean over trials."""
-    numbers, _ = numbered(question.id for question in table.questions_at(rows))
-    means = np.bincount(numbers, values) / np.bincount(numbers)
-    return rows[np.unique(numbers, return_index=True)[1]], means
 
 
 class Pairing:

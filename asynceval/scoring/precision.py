@@ -6,17 +6,19 @@ import numpy as np
 
 from asynceval.core.layout import Layout
 from asynceval.core.question import Question
+from asynceval.core.records import References
 from asynceval.core.results import PassMark, Result
 from asynceval.scoring.categories import Categories
 from asynceval.scoring.intervals import Tally, margin, share_interval
 from asynceval.scoring.layouts import categories_among, main_metric
 from asynceval.scoring.metrics import averaged
+from asynceval.scoring.references import Estimator, values_by_id
+from asynceval.scoring.regression import FEWEST_UNITS
 from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.table import Table
 
-FEWEST_UNITS = 40
 _GROWTH = 1.01
-"""A mean of categories is worked out afresh each time, so only once the sample has grown by this much."""
+"""What is worked out afresh each time waits until the sample has grown by this much."""
 
 
 class PrecisionRule:
@@ -29,11 +31,14 @@ class PrecisionRule:
         layout: Layout,
         pass_mark: PassMark,
         selected: Sequence[Question],
+        references: References | None = None,
     ) -> None:
         self._points, self._population_units = points, population_units
         self._metric, self._pass_mark = main_metric(layout), pass_mark
         self._by_category = self._metric["kind"] == "categories"
         self._category_count = len(categories_among(self._metric, selected)) if self._by_category else 0
+        self._estimator = Estimator(references) if references else None
+        self._by_id: dict[str, float] = {}
         self._tally = Tally()
         self._questions: list[Question] = []
         self._values: list[float] = []
@@ -52,6 +57,8 @@ class PrecisionRule:
         self._seen_units += 1
         self._scored_units += bool(table.results)
         self._counted_units += bool(values)
+        if self._estimator:
+            self._by_id |= values_by_id(table, self._metric)
         if self._by_category:
             self._questions += table.questions_at(rows)
             self._values += values
@@ -61,8 +68,11 @@ class PrecisionRule:
             self._tally = self._tally.plus(sum(values), len(values), partial=partial)
         if self._counted_units < self._next_look or self._seen_units >= self._population_units:
             return False
-        if self._by_category:
+        if self._by_category or self._estimator:
             self._next_look = self._counted_units * _GROWTH
+        if self._estimator and (fit := self._estimator.fit(self._by_id)):
+            return margin(fit.mean, fit.interval) <= self._points
+        if self._by_category:
             categories = Categories.of(self._metric, self._questions)
             if len(categories.shares) < max(self._category_count, 1):
                 return False

@@ -13,6 +13,7 @@ from asynceval.scoring import metrics
 from asynceval.scoring.caveats import caveats_of, mixed_models_warning, truncation_warning
 from asynceval.scoring.failures import failures
 from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.references import reference_notes, referenced
 from asynceval.scoring.rotation import one_per_question
 from asynceval.scoring.shapes import (
     Counts,
@@ -90,6 +91,8 @@ def score_run(
         "published": layout.get("published", []),
         "published_source": layout.get("source"),
     }
+    if not left_out:
+        _use_references(card, run, table)
     card["notes"] += _notes(card, run, len(selected) - len(results))
     card["warnings"] += _warnings(card)
     return card
@@ -104,6 +107,15 @@ def few_clusters_note(clusters: int) -> str:
         f"The questions fall into only {counted(clusters, 'independent set')} (those that share a video or "
         "a group count as one), so little can be said about new videos."
     )
+
+
+def _use_references(card: Scorecard, run: RunResults, table: Table) -> None:
+    headline = card["metrics"][card["headline"]]
+    found = referenced(run, table, main_metric(run.manifest["layout"]), headline)
+    card["notes"] += reference_notes(run, found, headline)
+    if found:
+        card["referenced"] = found
+        headline["full_benchmark"] = {"low": found["low"], "high": found["high"]}
 
 
 def _counts(outcomes: Counter[Outcome], worth: Column) -> Counts:

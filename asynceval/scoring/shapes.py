@@ -29,6 +29,18 @@ Metrics = dict[str, Estimate]
 """By key. `accuracy`, the mean of all results, is always there; the benchmark declares the others."""
 
 
+class Referenced(TypedDict):
+    """The headline on the full benchmark, estimated with the help of other results, and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    labels: list[str]
+    """Of the references that it rests on."""
+    without: Interval
+    """The full-benchmark interval of the plain mean."""
+
+
 class Caveat(TypedDict):
     kind: str
     """A stable name. scoring/caveats.py has them all."""
@@ -169,6 +181,8 @@ class Scorecard(TypedDict):
     """Of the metrics that are worth showing, the headline first."""
     caveats: list[Caveat]
     """What makes the score doubtful."""
+    referenced: NotRequired[Referenced]
+    """With references. The headline keeps its plain `value`, and has this as its `full_benchmark`."""
     first_order: Estimate | None
     """Where options were rotated, the headline in their first order alone."""
     judge_mean: float | None

@@ -67,6 +67,7 @@ def to_row(entry: Entry, prompt: str, digests: Iterable[str | None], before: str
         alternatives=list(question.alternatives) or None,
         fields=dict(question.fields or {}) or None,
         rotation_of=question.rotation_of,
+        bundle=question.bundle,
         clips=clips or None,
         images=images or None,
         example_digests=list(digests) or None,
@@ -91,6 +92,7 @@ def from_row(row: dict[str, Any]) -> Entry:
         alternatives=row.get("alternatives", ()),
         fields=row.get("fields"),
         rotation_of=row.get("rotation_of"),
+        bundle=row.get("bundle"),
     )
     return Entry(question, row["request"], row["gold"])
 

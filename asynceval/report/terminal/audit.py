@@ -51,10 +51,21 @@ def audit_view(audit: Audit) -> RenderableType:
                 ("First - second", difference),
             ]
         ),
+        _whole_run(audit),
         _pass_marks(audit),
         _disagreements(audit),
         remarks(audit["notes"]),
     )
+
+
+def _whole_run(audit: Audit) -> RenderableType | None:
+    if not (whole := audit["whole_run"]):
+        return None
+    second = (
+        f"{percent(whole['second'])}, estimated (95% interval {whole['low']:.1f}-{whole['high']:.1f}); "
+        f"{percent(whole['sample_mean'])} on the sample alone"
+    )
+    return facts([("Whole run, first", percent(whole["first"])), ("Whole run, second", second)], "bold")
 
 
 def _pass_marks(audit: Audit) -> RenderableType:

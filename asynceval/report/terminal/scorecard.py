@@ -93,6 +93,12 @@ def _headline(card: Scorecard) -> RenderableType:
             _in_words(mark, grading["scale"]) for mark in (grading["pass_mark"], other["pass_mark"])
         )
         legend.append(f"Right means a judge's score {used}; in the last column, {instead}.")
+    if found := card.get("referenced"):
+        legend.append(
+            f"With {counted(len(found['labels']), 'reference')}, {_main_title(card).lower()} on the full "
+            f"benchmark is estimated at {percent(found['value'])}. The score above is the plain mean, whose "
+            f"own interval is {found['without']['low']:.1f}-{found['without']['high']:.1f}."
+        )
     if card["first_order"]:
         rows.append(["In the first order", *columns.cells(card["first_order"])])
         legend.append("The options were rotated: a question is right only if it is right in every order.")
