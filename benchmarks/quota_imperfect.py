@@ -122,7 +122,9 @@ def rows():
         0.9,
         [replace(c, shared=True, rpm=n, hints=h) for c, n, h in grid],
     )
-    grid = itertools.product(unlimited + quotas[::2], ((2, 20), (10, 60), (60, 240)))
+    # Slow replies free their slots during a burst, so only a quota gives them an exact ceiling.
+    slow = Case(20, "sliding-window", given=True)
+    grid = itertools.product([unlimited[0], slow, *quotas[::2]], ((2, 20), (10, 60), (60, 240)))
     yield "Bursts of 503", 0.9, [replace(case, bursts=bursts) for case, bursts in grid]
 
 

@@ -39,7 +39,7 @@ async def test_stray_429s_do_not_drag_the_pace_down(knowledge):
         (imperfect.Case(2, concurrency=16, strays=0.02, stray_hint=(1, 60)), 0.9),
         (imperfect.Case(0.5, concurrency=4, strays=0.1, stray_hint=(60, 60)), 0.8),
         (imperfect.Case(2, "sliding-window", rpm=80, shared=True), 0.9),
-        (imperfect.Case(20, concurrency=64, bursts=(10, 60)), 0.9),
+        (imperfect.Case(20, "token-bucket", rpm=60, given=True, bursts=(10, 60)), 0.9),
     ],
     ids=["few strays", "many strays", "shared quota", "bursts of 503"],
 )
