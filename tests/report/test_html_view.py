@@ -82,6 +82,15 @@ def test_only_the_questions_that_changed_are_sent_again(tmp_path):
     assert [run["label"] for run in news(second["version"])["runs"]][1:] == ["x/later"]
 
 
+def test_large_journals_are_listed_in_short_and_the_page_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(questions, "_SEARCHED_BYTES", 16_000)
+    watcher = Watcher([write_run(tmp_path / "run", TEXT_QUESTIONS, lambda _: ("right", "x" * 5000)).path])
+    watcher.refresh()
+    news = questions.news(watcher.snapshot.listings[KEY], watcher.snapshot.version, 0)
+    assert "4,000 characters left out" in news["questions"][0]["answers"][0]["reply"]
+    assert "first and last 500 characters" in news["note"]
+
+
 def test_progress_gives_the_rate_the_spending_the_wait_and_the_errors(tmp_path, monkeypatch):
     monkeypatch.setattr("time.time", lambda: 1062.5)
     outcomes = iter(["right"] * 4 + ["failed"] + ["pending"] * 3)

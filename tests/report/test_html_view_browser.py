@@ -5,6 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from asynceval.core.question import Clip, Question, Source
 from benchmarks.report_size import five_variants, write_run
 from tests.report.pages import hold_back, listed, viewer
 from tests.report.test_html import TEXT_QUESTIONS, always_right, grey_video
@@ -40,6 +41,22 @@ def test_the_page_follows_the_journal_and_leaves_the_reader_alone(visit, tmp_pat
         write_run(tmp_path / "runs" / "text", TEXT_QUESTIONS, always_right, task="other", created=2.0)
         expect(page.locator("#tabs a")).to_have_count(3)
         expect(page.locator(".answer")).to_have_count(2)
+        page.close()
+
+
+def test_a_window_plays_from_the_users_own_file_and_stops_at_its_end(visit, tmp_path, demo_data, expect):
+    clip = Clip(Source(str(min(demo_data["custom"].rglob("*.mp4")))), 3, 4)
+    run = write_run(tmp_path / "run", [Question(id="q", text="?", answer="yes", clips=(clip,))], always_right)
+    with viewer(run.path) as url:
+        page = visit(url, "open=q")
+        video = page.locator("video")
+        expect(video).to_have_js_property("currentTime", 3)
+        video.evaluate("(video) => video.play()")
+        expect(video).to_have_js_property("paused", True)
+        time, ended, address = video.evaluate("(video) => [video.currentTime, video.ended, video.src]")
+        assert time >= 4
+        assert not ended
+        assert "/videos/" in address
         page.close()
 
 

@@ -14,7 +14,7 @@ function enlarge(pictures, first) {
     Object.assign(image, { src: pictures[at].src, alt: pictures[at].alt });
   };
   image.onload = () => {
-    const size = `${image.naturalWidth} × ${image.naturalHeight} px`;
+    const size = `${image.naturalWidth} × ${image.naturalHeight} px${image.src.startsWith("data:") ? " in this report" : ""}`;
     caption.textContent = dotted([image.alt, pictures.length > 1 && `${at + 1} of ${pictures.length}`, size]);
     image.style.setProperty("--ratio", image.naturalWidth / image.naturalHeight);
     image.style.setProperty("--natural", `${image.naturalWidth}px`);
