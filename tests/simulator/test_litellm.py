@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig import command
+
 pytestmark = pytest.mark.slow
 
 PROGRAM = Path(os.environ.get("ASYNCEVAL_LITELLM", Path(__file__).parents[2] / ".venv-litellm/bin/litellm"))
@@ -23,7 +25,14 @@ BUNDLED_LISTS = (
     "POLICY_TEMPLATES",
 )
 """The proxy downloads each of these unless it is told to use its own copy."""
-LIMITS = {"told": {"rpm": 40}, "untold": {"rpm": 20}, "tokens": {"tpm": 600}, "frames": {}, "bridged": {}}
+LIMITS = {
+    "told": {"rpm": 40},
+    "untold": {"rpm": 20},
+    "tokens": {"tpm": 600},
+    "frames": {},
+    "bridged": {},
+    "checked": {},
+}
 KEY = "sk-for-this-test-only"
 
 
@@ -66,10 +75,10 @@ class Proxy:
         return [entry for entry in entries if entry["billed"] and entry["model"] == f"{model}-perfect"]
 
     def run(self, task, data, model, path, *flags):
-        command = [sys.executable, "-m", "asynceval", "run", task, "--data", data, "--model", model, "--json"]
-        command += ["--base-url", f"http://127.0.0.1:{self.port}{path}", "--api-key-env", "PROXY_KEY"]
-        command += ["--extraction", "rules", "--out", self.folder / model.partition("/")[2], *flags]
-        done = subprocess.run(command, env=os.environ | {"PROXY_KEY": KEY}, capture_output=True, timeout=600)
+        words = [sys.executable, "-m", "asynceval", "run", task, "--data", data, "--model", model, "--json"]
+        words += ["--base-url", f"http://127.0.0.1:{self.port}{path}", "--api-key-env", "PROXY_KEY"]
+        words += ["--extraction", "rules", "--out", self.folder / model.partition("/")[2], *flags]
+        done = subprocess.run(words, env=os.environ | {"PROXY_KEY": KEY}, capture_output=True, timeout=600)
         assert done.returncode == 0, done.stderr.decode()
         return json.loads(done.stdout)
 
@@ -115,3 +124,21 @@ def test_frames_pass_its_own_route_and_their_loss_on_the_gemini_route_raises_the
     assert {entry["images"] for entry in proxy.billed("bridged")} == {0}
     assert passed["caveats"] == []
     assert [caveat["kind"] for caveat in lost["caveats"]] == ["media_dropped"]
+
+
+@pytest.mark.parametrize(
+    ("model", "path", "status", "picture"),
+    [("openai-compatible/checked", "/v1", 0, "passed"), ("gemini/checked", "", 4, "failed")],
+)
+def test_check_tells_the_two_routes_apart(proxy, in_tmp_path, monkeypatch, model, path, status, picture):
+    monkeypatch.setenv("PROXY_KEY", KEY)
+    flags = (
+        "--base-url",
+        f"http://127.0.0.1:{proxy.port}{path}",
+        "--api-key-env",
+        "PROXY_KEY",
+        "--frames",
+        8,
+    )
+    summary = json.loads(command("check", "--model", model, "--json", *flags, status=status).stdout)
+    assert {line["name"]: line["status"] for line in summary["checks"]}["picture"] == picture
