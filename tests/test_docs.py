@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 
 from asynceval.core.plugins import load_plugin, registered
-from asynceval.engine.configuration import build_config
+from asynceval.engine.configuration import build_suite
 from asynceval.tasks import load_task
 from tests.conftest import ROOT
 from tests.rig import command
+from tests.tasks.stand_ins import stand_in
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONFIGS = sorted((ROOT / "configs").rglob("*.toml"))
@@ -57,7 +58,7 @@ def test_examples_work(page, in_tmp_path, demo_folder, simulator_url, keys):
             load_task("benchmark.toml")
         elif language == "toml":
             Path("rehearsal.toml").write_text(text, encoding="utf-8")
-            build_config(Path("rehearsal.toml"), {}, {"task": "custom"})
+            build_suite(Path("rehearsal.toml"), {}, {"task": "custom"})
         elif language == "python":
             exec(text, {"__name__": "__main__"})
         elif language == "sh":
@@ -87,14 +88,21 @@ def test_links_and_flags_exist(page):
 
 @pytest.mark.parametrize("config", CONFIGS, ids=lambda path: path.name)
 def test_shipped_configs_are_quoted(config, in_tmp_path, demo_data, simulator_url, keys):
-    assert json.loads(command(*plan_of(config, demo_data, simulator_url)).stdout)["runs"][0]["parties"][0][
-        "requests"
-    ]
+    quote = json.loads(command(*plan_of(config, demo_data, Path.cwd(), simulator_url)).stdout)
+    assert len({run["benchmark"] for run in quote["runs"]}) == len(tasks_of(config))
+    assert all(run["parties"][0]["requests"] for run in quote["runs"])
 
 
-def plan_of(config, data, url):
-    loaded = build_config(config, {}, {"task": "gameplayqa"})
-    flags = [loaded.task, "--config", config, "--data", data[loaded.task], "--sample", 5, "--json"]
+def tasks_of(config):
+    return build_suite(config, {}, {"task": "gameplayqa"})
+
+
+def plan_of(config, demo, scratch, url):
+    suite, video = tasks_of(config), min(demo["video-tt"].rglob("*.mp4"))
+    loaded, flags = suite[0], ["--config", config, "--sample", 5, "--json"]
+    for one in suite:
+        data = demo.get(one.task) or stand_in(one.task, scratch / one.task, video)
+        flags += [one.task, "--data", f"{one.task}={data}"]
     if not loaded.models:
         flags += ["--model", "openai-compatible/simulated"]
     root = loaded.models and loaded.models[0].provider in ("anthropic", "gemini", "azure")

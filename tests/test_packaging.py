@@ -56,7 +56,7 @@ def test_a_git_install_runs_the_demo_and_the_shipped_configs(tmp_path, simulator
     for config in CONFIGS:
         copy = tmp_path / config.name
         text = config.read_text(encoding="utf-8")
-        _, *flags = plan_of(config, data, simulator_url)
+        _, *flags = plan_of(config, data, tmp_path, simulator_url)
         flags[flags.index(config)] = copy
         if "[[models]]" in text:  # Each protocol has its own root, so one --base-url cannot serve them all.
             del flags[flags.index("--base-url") : flags.index("--base-url") + 2]
