@@ -64,7 +64,8 @@ def sweep(counts: str, as_json: bool, **flags: Any) -> None:
 
 @command(options.CONFIG + options.JSON + options.PROMPTS + options.JUDGE + options.LIMIT + options.CACHE_DIR)
 @click.argument("folder", metavar="RUN", type=options.PATH)
-def audit(folder: Path, as_json: bool, **flags: Any) -> None:
+@click.option("--task", metavar="FILE", help="The task's own file, if it has one.")
+def audit(folder: Path, task: str | None, as_json: bool, **flags: Any) -> None:
     """Compare a run's verdicts with those of a second judge or prompt.
 
     The model is not asked again, the run keeps its score, and --budget covers the second judge alone.
@@ -74,18 +75,15 @@ def audit(folder: Path, as_json: bool, **flags: Any) -> None:
     from asynceval.cli.output import conclude, show
     from asynceval.cli.supervision import supervise
     from asynceval.engine.regrade import second_opinion
+    from asynceval.engine.resuming import stored_task
     from asynceval.report.terminal import audit_view
     from asynceval.scoring.audit import audit_judges
     from asynceval.store import read_run
 
     stored = read_run(folder)
     defaults = {
-        "task": stored.manifest["task"],
-        **{
-            key: value
-            for key, value in stored.manifest.get("config", {}).items()
-            if key in ("task", "task_options")
-        },
+        "task": task or stored_task(stored.manifest),
+        "task_options": stored.manifest.get("config", {}).get("task_options", {}),
         "extraction": "judge",
         "pass_mark": stored.grading["pass_mark"],
     }
