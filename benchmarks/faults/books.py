@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from asynceval.pool.witnesses import PROBE
 from asynceval.simulator.ledger import Entry
 
 JUDGE = "simulated-judge"
@@ -15,11 +16,14 @@ Item = tuple[str, str]
 """What can be bought: the role that was asked, and the question's id."""
 
 _QUESTION = re.compile(r"\[(q\d+)\]")
+_PROBED = ("trial", "probe")
 _OPEN_REPLY = "I cannot tell from what I was shown."
 
 
 def item_of(entry: Entry) -> Item:
-    """The role is `trial` where a gold answer is graded, to find out whether the judge works."""
+    """The role is `trial` where a gold answer is graded, or a probe sent, to see whether a host works."""
+    if entry.text == PROBE.parts[0].text:
+        return _PROBED
     role = "model" if entry.model != JUDGE else "judge" if _OPEN_REPLY in entry.text else "trial"
     question = _QUESTION.search(entry.text)
     return role, question[1] if question else "unreadable"
@@ -41,6 +45,8 @@ class Journal:
         for record in map(_parse, path.read_bytes().split(b"\n") if path.exists() else ()):
             question, key = record.get("question", ""), record.get("key", "")
             match record.get("type"):
+                case "attempt" if key == "probe":
+                    self.attempts[_PROBED] += 1
                 case "attempt":
                     self.attempts["trial" if key.endswith(":check") else record["role"], question] += 1
                 case "reply":

@@ -35,6 +35,12 @@ class Tally:
     nearest_cap: float = 0.0
     start_up_seconds: float = 0.5
 
+    def add_run(self, kills: int, bought: int, repeated: int) -> None:
+        self.runs += 1
+        self.kills += kills
+        self.bought += bought
+        self.repeated += repeated
+
     def __str__(self) -> str:
         return (
             f"{self.kills} kills ({self.in_start_up} in start-up) and {self.budget_stops} budget stops in "
@@ -60,23 +66,20 @@ async def _kill_often(campaign: Campaign, wanted: dict[str, int], **options: Any
         left, chance = wanted[provider], campaign.chance(f"kills {provider} {options}")
         while left:
             async with campaign.stage(provider=provider, batch_seconds=0.2) as stage:
-                killed = await _see_through(stage, left, tally, chance, options)
+                killed = await see_through(stage, left, tally, chance, options)
                 bought = purchases(stage.ledger)
             repeated = bought.total() - len(bought)
             # A batch outlives its process. Otherwise the model's and the judge's requests in flight are lost.
             allowed = 0 if options.get("batch") else 2 * CONCURRENCY * killed
             expect(repeated <= allowed, f"{provider}: {repeated} bought again, of {allowed} in flight")
             left -= killed
-            tally.kills += killed
-            tally.runs += 1
-            tally.bought += len(bought)
-            tally.repeated += repeated
+            tally.add_run(killed, len(bought), repeated)
 
     await side_by_side(map(kill_runs_of, wanted))
     return str(tally)
 
 
-async def _see_through(
+async def see_through(
     stage: Stage, wanted: int, tally: Tally, chance: Random, options: dict[str, Any]
 ) -> int:
     """Returns the number of kills, which is under `wanted` if the run finished first."""
@@ -111,7 +114,7 @@ async def _wait_for_a_moment(stage: Stage, run: Run, tally: Tally, chance: Rando
     """
 
     def size() -> int:
-        return stage.journal.stat().st_size if stage.journal.exists() else 0
+        return sum(path.stat().st_size for path in stage.journals)
 
     began, before = time.monotonic(), size()
     early, share, records = chance.random() < _START_UP_SHARE, chance.random(), chance.randrange(40)

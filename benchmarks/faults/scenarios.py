@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from benchmarks.faults import damage, disks, kills, network, signals
+from benchmarks.faults import damage, disks, kills, money, network, signals, suites
 from benchmarks.faults.stage import Campaign
 
 SCENARIOS: dict[str, Callable[[Campaign], Awaitable[str]]] = {
@@ -10,6 +10,8 @@ SCENARIOS: dict[str, Callable[[Campaign], Awaitable[str]]] = {
     for scenario in (
         kills.kills,
         kills.batch_kills,
+        suites.suite_kills,
+        money.money_faults,
         network.faults,
         network.batch_faults,
         network.outage,

@@ -30,7 +30,7 @@ MODELS = {
 BATCH_PROVIDERS = ("openai", "anthropic", "gemini")
 # Reasoning fills most of the output cap, so a bill comes near its worst case and a leak would break a budget.
 _REASONING_TOKENS, _OUTPUT_CAP = 1000, 1024
-_SCORES = ("counts", "metrics", "other_reading", "breakdowns", "unusable")
+SCORES = ("counts", "metrics", "other_reading", "breakdowns", "unusable")
 _ROUNDING = 1e-9
 
 
@@ -50,14 +50,18 @@ class Campaign:
 
     @asynccontextmanager
     async def stage(
-        self, count: int | None = None, provider: str = "openai", **settings: Any
+        self,
+        count: int | None = None,
+        provider: str = "openai",
+        kind: type["Stage"] | None = None,
+        **settings: Any,
     ) -> AsyncIterator["Stage"]:
         """`settings` are the simulator's."""
         defaults = {"seed": self.seed, "latency": 0.1, "reasoning_tokens": _REASONING_TOKENS}
         async with Simulator(SimulatorSettings(**defaults | settings)) as simulator:
             with ExitStack() as cleanup:
                 folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="asynceval-faults-")))
-                stage = Stage(self, simulator, folder, provider, cleanup)
+                stage = (kind or Stage)(self, simulator, folder, provider, cleanup)
                 count = (48 if self.quick else 120) if count is None else count
                 stage.write_rows([questions.invent(n, self.seed, videos=True) for n in range(count)])
                 for number in range(questions.VIDEOS):
@@ -86,9 +90,14 @@ class Stage:
         return self.out / "journal.jsonl"
 
     @property
+    def journals(self) -> list[Path]:
+        """Those that exist, of one run or of a suite."""
+        return [path for path in self.out.rglob("journal.jsonl") if path.with_name("run.json").exists()]
+
+    @property
     def accounted(self) -> float:
         """The dollars that asynceval counts as spent."""
-        return History.read(self.out).spend.total
+        return sum(History.read(path.parent).spend.total for path in self.journals)
 
     def write_rows(self, rows: list[questions.Row]) -> None:
         self.rows = rows
@@ -126,12 +135,23 @@ class Stage:
 
     async def expect_undisturbed(self, ending: Ending) -> None:
         ending.expect(COMPLETE)
-        reference, scores = await self.undisturbed(), _scores(ending)
-        for name in _SCORES:
+        reference, scores = await self.undisturbed(), self.scores(ending)
+        for name in SCORES:
             ours, theirs = scores[name], reference.scores[name]
             expect(ours == theirs, f"{name} is {ours}, and undisturbed it is {theirs}")
         differing = (self.prompts() - self.stale_prompts) ^ (reference.prompts - self.stale_prompts)
         expect(not differing, f"{len(differing)} prompts differ from an undisturbed run's")
+
+    def expect_books_kept(self, unrecorded: Counter[Item], budget: float | None) -> None:
+        expect(not unrecorded, f"sent without a record: {sorted(unrecorded)[:5]}")
+        billed, counted = self.ledger.cost, self.accounted
+        expect(billed <= counted + _ROUNDING, f"billed ${billed:.6f}, counted ${counted:.6f}")
+        if budget is not None:  # The count bounds the bill, and shows a leak sooner.
+            expect(counted <= budget + _ROUNDING, f"counted ${counted:.6f} of ${budget}")
+
+    def scores(self, ending: Ending) -> dict[str, Any]:
+        card = json.loads(ending.output)
+        return {name: card[name] for name in SCORES}
 
     def prompts(self) -> set[str]:
         return {entry.prompt for entry in self.ledger.billed() if item_of(entry)[0] != "trial"}
@@ -146,7 +166,7 @@ class Stage:
                     (calm.folder / name).write_bytes(content)
                 ending = await calm.run()
                 ending.expect(COMPLETE)
-                scores = _scores(ending)
+                scores = calm.scores(ending)
                 expect(0 < scores["counts"]["correct"] < len(self.rows), "the scores could not show a fault")
                 known[key] = Undisturbed(scores, calm.prompts(), calm.ledger.cost)
         return known[key]
@@ -189,19 +209,9 @@ class Run(Process):
         lost = delivered.keys() - journal.kept
         expect(abrupt or not lost, f"delivered, and not journalled: {sorted(lost)[:5]}")
         if stage.journal_is_whole:
-            unrecorded = Counter(map(item_of, ledger)) - journal.attempts
-            expect(not unrecorded, f"sent without a record: {sorted(unrecorded)[:5]}")
-            counted = stage.accounted
-            expect(ledger.cost <= counted + _ROUNDING, f"billed ${ledger.cost:.6f}, counted ${counted:.6f}")
-            if self._budget is not None:  # The count bounds the bill, and shows a leak sooner.
-                expect(counted <= self._budget + _ROUNDING, f"counted ${counted:.6f} of ${self._budget}")
+            stage.expect_books_kept(Counter(map(item_of, ledger)) - journal.attempts, self._budget)
 
 
 def for_both(**options: Any) -> dict[str, Any]:
     """The model's options, and their twins for the judge."""
     return options | {f"judge_{name}": value for name, value in options.items()}
-
-
-def _scores(ending: Ending) -> dict[str, Any]:
-    card = json.loads(ending.output)
-    return {name: card[name] for name in _SCORES}

@@ -1,9 +1,10 @@
 import asyncio
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from asynceval import UsageError
@@ -148,13 +149,18 @@ async def test_precision_stops_at_the_same_place_whichever_replies_are_fast(tmp_
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(
     prices=st.tuples(st.floats(0.1, 50), st.floats(0.1, 200)),
-    room=st.floats(0.5, 12),
+    room=st.floats(0.5, 16),
     concurrency=st.integers(1, 40),
     fault_rate=st.sampled_from([0, 0.1, 0.3]),
     kills=st.lists(st.integers(1, 12), max_size=3),
     seed=st.integers(0, 99),
+    quirk=st.sampled_from([{}, {"report_usage": False}, {"gateway_seconds": 0.0025}, {"broken_rate": 0.1}]),
 )
-def test_the_simulators_ledger_never_passes_the_cap(prices, room, concurrency, fault_rate, kills, seed):
+@example(prices=(0.1, 200), room=12, concurrency=8, fault_rate=0.1, kills=[5], seed=0, quirk={})
+@patch("asynceval.pool.billing.INSTANT_SECONDS", 0.001)  # This host works for a millisecond or more.
+def test_the_simulators_ledger_never_passes_the_cap(
+    prices, room, concurrency, fault_rate, kills, seed, quirk
+):
     budget = room * (1500 * prices[0] + 240 * prices[1]) / 1e6
     host = SimulatorSettings(
         input_price=prices[0],
@@ -162,8 +168,9 @@ def test_the_simulators_ledger_never_passes_the_cap(prices, room, concurrency, f
         reasoning_tokens=90,
         latency=0.002,
         fault_rate=fault_rate,
-        faults="reset,cut,malformed,server-error",
+        faults="reset,cut,malformed,server-error,bad-finish,no-answer,late-error",
         seed=seed,
+        **quirk,
     )
 
     async def campaign(folder):
@@ -179,6 +186,7 @@ def test_the_simulators_ledger_never_passes_the_cap(prices, room, concurrency, f
             options = {"data": data, "out": folder / "run", "budget": budget, "judge": "openai-compatible/j"}
             options |= party | {f"judge_{name}": value for name, value in party.items()}
             journal = folder / "run" / "journal.jsonl"
+            worst = (await Session(**options).quote())["largest_unit_usd"]
             for kill in [*kills, None]:
                 session, start = Session(**options), len(simulator.ledger)
                 running = asyncio.create_task(session.runner.run(await session.plans(), session.config))
@@ -190,12 +198,15 @@ def test_the_simulators_ledger_never_passes_the_cap(prices, room, concurrency, f
                 await asyncio.wait([running])
                 journal.write_bytes(as_killed)
             running.result()
-            return simulator.ledger.cost, read_run(folder / "run").spend.total
+            return simulator.ledger.cost, read_run(folder / "run"), worst
 
     with tempfile.TemporaryDirectory() as folder:
-        billed, counted = asyncio.run(campaign(Path(folder)))
+        billed, run, worst = asyncio.run(campaign(Path(folder)))
+    counted = run.spend.total
     assert billed <= counted + 1e-9
     assert counted <= budget + 1e-9
+    if run.stop["reason"] == "budget" and worst < budget / 10:
+        assert counted >= 0.9 * budget
 
 
 async def test_a_stalled_model_keeps_its_share_and_no_more(tmp_path):
