@@ -142,7 +142,7 @@ class Planner:
         if not any(known.settings == model for known in self._hosted):
             self._hosted.append(hosted := HostedModel.load(model, config))
             hosted.base_urls()
-            for notice in hosted.provider.notices():
+            for notice in hosted.provider.notices_before_paying():
                 self._notify(notice)
         return next(known for known in self._hosted if known.settings == model)
 

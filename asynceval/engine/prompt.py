@@ -79,7 +79,7 @@ class Viewing:
             frame_rule = replace(frame_rule, count=condition.frames, fps=None)
         frame_rule = replace(frame_rule, **_given(condition, "fps", "max_side", "quality"))
         video_rule = replace(task.video_rule, **_given(condition, "fps", "max_side", "audio"))
-        sampling = None if condition.every_frame else provider.sampling(video_rule.fps)
+        sampling = None if condition.every_frame else provider.host_frame_sampling(video_rule.fps)
         return cls(
             input=shown,
             frame_rule=frame_rule,

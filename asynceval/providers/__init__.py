@@ -16,4 +16,4 @@ def load_provider(model: Model) -> Provider:
             f"The provider '{model.provider}' is not a subclass of asynceval.providers.Provider. "
             "Correct the entry point of the package that provides it."
         )
-    return provider_type.for_model(model)
+    return provider_type.with_protocol_of(model)

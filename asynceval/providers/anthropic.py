@@ -169,7 +169,7 @@ class Messages(JsonProvider):
             model=string(data.get("model")),
             request_id=request_id or string(data.get("id")),
         )
-        result = self.ended(reply) if blocks or finish else no_reply(reply, self.model)
+        result = self.by_finish_reason(reply) if blocks or finish else no_reply(reply, self.model)
         if isinstance(result, Reply) and (
             category := string(table(data.get("stop_details")).get("category"))
         ):
@@ -200,7 +200,7 @@ class Anthropic(Messages):
         super().__init__(model)
         self.batches = AnthropicBatches(self, self.options)
 
-    def key_header(self, access: Access) -> str | None:
+    def header_for_bare_key(self, access: Access) -> str | None:
         is_token = access.credential or access.key_env == "ANTHROPIC_AUTH_TOKEN"
         return (
             "x-api-key" if (self.options.auth or ("bearer" if is_token else "api-key")) == "api-key" else None

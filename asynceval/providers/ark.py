@@ -25,7 +25,7 @@ class Ark(Compatible):
     key_envs = ("ARK_API_KEY",)
     key_required = True
     video_fps_field = "inside"
-    default_sampling = HostSampling(1, least_frames=16)
+    usual_frame_sampling = HostSampling(1, least_frames=16)
     hard_limits = Limits(
         request_bytes=64 * MB,
         image_bytes=as_base64(10 * MB),
@@ -44,12 +44,12 @@ class Ark(Compatible):
     )
 
     @property
-    def cap_field(self) -> CapField:
+    def cap_field_in_use(self) -> CapField:
         fits = self.model.max_output_tokens <= _LONGEST_OUTPUT
         return self.options.output_cap_field or ("max_completion_tokens" if fits else "max_tokens")
 
     def reasoning_beyond_cap(self) -> int:
-        return 0 if self.cap_field == "max_completion_tokens" else _LONGEST_OUTPUT
+        return 0 if self.cap_field_in_use == "max_completion_tokens" else _LONGEST_OUTPUT
 
     def reasoning(self, effort: str) -> Json:
         if effort == "none":

@@ -100,7 +100,7 @@ class Azure(Gpt):
             return f"/deployments/{quote(self.model.model_id, safe='')}{route}"
         return route
 
-    def key_header(self, access: Access) -> str | None:
+    def header_for_bare_key(self, access: Access) -> str | None:
         is_token = access.credential or access.key_env == _TOKEN_ENV
         return (
             "api-key" if (self.options.auth or ("bearer" if is_token else "api-key")) == "api-key" else None

@@ -264,7 +264,7 @@ class Provider(ABC):
         self.model = model
 
     @classmethod
-    def for_model(cls, model: Model) -> "Provider":
+    def with_protocol_of(cls, model: Model) -> "Provider":
         """A host that speaks several protocols picks one here."""
         return cls(model)
 
@@ -273,7 +273,7 @@ class Provider(ABC):
         """The provider options that can change a reply, and so belong in its key."""
         return self.model.provider_options
 
-    def sampling(self, fps: float | None) -> HostSampling | None:
+    def host_frame_sampling(self, fps: float | None) -> HostSampling | None:
         """The fixed rate at which the host samples a clip sent with this `fps`, if that is known."""
         return None
 
@@ -281,7 +281,7 @@ class Provider(ABC):
         """After a host has refused anything else. Whether requests now ask for a stream."""
         return False
 
-    def notices(self) -> list[str]:
+    def notices_before_paying(self) -> list[str]:
         """What a user should know of this model before paying for it, such as its shutdown date."""
         return []
 

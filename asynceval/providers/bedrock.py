@@ -56,7 +56,7 @@ class Aws(JsonProvider):
             )
         return region
 
-    def default_address(self, environ: Mapping[str, str]) -> str:
+    def address_unless_given(self, environ: Mapping[str, str]) -> str:
         return self.address_pattern.format(region=self._region(environ))
 
     def own_credential(self, environ: Mapping[str, str]) -> Credential:
@@ -167,7 +167,7 @@ class Bedrock(Aws):
             service=Service(lowered(table(data.get("serviceTier")).get("type"))),
             request_id=request_id,
         )
-        return self.ended(reply) if blocks or reply.finish else no_reply(reply, self.model)
+        return self.by_finish_reason(reply) if blocks or reply.finish else no_reply(reply, self.model)
 
 
 class BedrockClaudeOptions(AwsOptions, MessagesOptions):

@@ -81,7 +81,7 @@ class Compatible(JsonProvider):
     options: ChatOptions
     output_cap_field: ClassVar[CapField] = "max_tokens"
     video_fps_field: ClassVar[FpsField] = "none"
-    default_sampling: ClassVar[HostSampling | None] = None
+    usual_frame_sampling: ClassVar[HostSampling | None] = None
     """Only for hosts that keep to the rate that they are sent. A self-hosted server may not."""
     uncapped_reasoning: ClassVar[int] = 0
 
@@ -103,13 +103,13 @@ class Compatible(JsonProvider):
         return family_of(self.base_model, self.options.detail)
 
     @property
-    def cap_field(self) -> CapField:
+    def cap_field_in_use(self) -> CapField:
         return self.options.output_cap_field or self.output_cap_field
 
     def settings(self) -> Json:
         model = self.model
         fields = given(model=model.model_id, temperature=model.temperature, top_p=model.top_p)
-        fields[self.cap_field] = model.max_output_tokens
+        fields[self.cap_field_in_use] = model.max_output_tokens
         return fields | (self.reasoning(model.reasoning_effort) if model.reasoning_effort else {})
 
     def reasoning(self, effort: str) -> Json:
@@ -133,8 +133,8 @@ class Compatible(JsonProvider):
             (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps
         return video
 
-    def sampling(self, fps: float | None) -> HostSampling | None:
-        usual = self.default_sampling if self._fps_field == self.video_fps_field else None
+    def host_frame_sampling(self, fps: float | None) -> HostSampling | None:
+        usual = self.usual_frame_sampling if self._fps_field == self.video_fps_field else None
         return usual and HostSampling(fps or usual.fps, usual.least_frames)
 
     @property
@@ -191,6 +191,6 @@ class Compatible(JsonProvider):
             status="refused" if refusal else "answered",
             finish=finish,
         )
-        result = self.ended(reply)
+        result = self.by_finish_reason(reply)
         is_missing = not message and isinstance(result, Reply) and result.status == "empty"
         return no_reply(bill, self.model) if is_missing else result

@@ -28,7 +28,7 @@ class DashScope(Compatible):
     key_required = True
     output_cap_field = "max_completion_tokens"
     video_fps_field = "beside"
-    default_sampling = HostSampling(2, least_frames=4)
+    usual_frame_sampling = HostSampling(2, least_frames=4)
     hard_limits = Limits(
         images=250,
         image_bytes=_DATA_URI_BYTES,

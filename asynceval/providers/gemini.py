@@ -85,7 +85,7 @@ class GenerateContent(JsonProvider):
     def _processing(self) -> str:
         return self.options.media_processing or ("static" if self._takes_processing else "omit")
 
-    def sampling(self, fps: float | None) -> HostSampling | None:
+    def host_frame_sampling(self, fps: float | None) -> HostSampling | None:
         # Otherwise the model may browse the video, and choose its own frames.
         can_browse = (version(self.base_model, "gemini") or 3) >= 3
         is_fixed = self._processing == "static" or (self._processing == "omit" and not can_browse)
@@ -170,7 +170,7 @@ class GenerateContent(JsonProvider):
             model=string(data.get("modelVersion")),
             request_id=string(data.get("responseId")),
         )
-        return self.ended(reply) if parts or finish else no_reply(reply, self.model)
+        return self.by_finish_reason(reply) if parts or finish else no_reply(reply, self.model)
 
 
 class Gemini(GenerateContent):
@@ -221,7 +221,7 @@ class Gemini(GenerateContent):
     def path(self, access: Access) -> str:
         return f"/{self.options.api_version}/{self._resource}:generateContent"
 
-    def key_header(self, access: Access) -> str | None:
+    def header_for_bare_key(self, access: Access) -> str | None:
         return None if access.credential else "x-goog-api-key"
 
     def check(self, request: Request) -> str | None:

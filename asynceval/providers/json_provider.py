@@ -94,14 +94,14 @@ class JsonProvider(Profile):
         """By lower-case name."""
         if not access.key:
             return {}
-        name = self.key_header(access)
+        name = self.header_for_bare_key(access)
         return {name: access.key} if name else {"authorization": f"Bearer {access.key}"}
 
-    def key_header(self, access: Access) -> str | None:
+    def header_for_bare_key(self, access: Access) -> str | None:
         """The header that takes the bare key or token, in place of `Authorization: Bearer`."""
         return None
 
-    def default_address(self, environ: Mapping[str, str]) -> str:
+    def address_unless_given(self, environ: Mapping[str, str]) -> str:
         if self.default_base_url is None:
             raise UsageError(
                 f"{self.model.name} needs the server's address. Give {self.model.flag('base-url')}"
@@ -122,14 +122,16 @@ class JsonProvider(Profile):
     # Requests.
 
     def access(self, endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
-        address = find_base_url(endpoint, environ, self.base_url_env) or self.default_address(environ)
+        address = find_base_url(endpoint, environ, self.base_url_env) or self.address_unless_given(environ)
         base_url, _, query = address.partition("?")
         base_url = base_url.rstrip("/")
         for suffix in self.base_url_suffixes:
             base_url = base_url.removesuffix(suffix)
         if endpoint.token_command:
             command = Command(self.model, endpoint.token_command)
-            command.header = self.key_header(access := Access(base_url, query=query, credential=command))
+            command.header = self.header_for_bare_key(
+                access := Access(base_url, query=query, credential=command)
+            )
             return access
         key, key_env = find_key(self.model, endpoint, environ, self.key_envs)
         if key or has_key_header(self.model):
@@ -139,7 +141,7 @@ class JsonProvider(Profile):
         return Access(base_url, None, key_env, query, credential=credential)
 
     @property
-    def addresses(self) -> list[str]:
+    def addresses_given(self) -> list[str]:
         """Those that the user gave, for facts such as a regional price; empty for the default one."""
         return [
             member.base_url or os.environ.get(self.base_url_env or "", "") for member in self.model.members
@@ -246,7 +248,7 @@ class JsonProvider(Profile):
             return fault(result, Cause.TIMEOUT, "The server ran out of time, and sent a part of the reply.")
         return result
 
-    def ended(self, reply: Reply) -> Reply | Failure:
+    def by_finish_reason(self, reply: Reply) -> Reply | Failure:
         return ended(reply, self.model, self.options.normal_finish)
 
     def classify(self, error: ApiError) -> Reply | Failure:

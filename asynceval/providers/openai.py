@@ -100,7 +100,11 @@ class Gpt(Compatible):
             return self.failed_midway(data.get("error") or f"The response is {state}", usage)
         reply = openai_responses.reply(data, usage, request_id)
         has_output = data.get("output") if usage else data["output"]
-        return self.ended(reply) if has_output or state == "incomplete" else no_reply(reply, self.model)
+        return (
+            self.by_finish_reason(reply)
+            if has_output or state == "incomplete"
+            else no_reply(reply, self.model)
+        )
 
 
 class OpenAI(Gpt):
@@ -125,7 +129,7 @@ class OpenAI(Gpt):
         self.batches = OpenAIBatches(self, self.options)
 
     def own_billing(self) -> Billing:
-        is_regional = any(re.match(r"https://\w+\.api\.openai\.com", url) for url in self.addresses)
+        is_regional = any(re.match(r"https://\w+\.api\.openai\.com", url) for url in self.addresses_given)
         is_dearer = is_regional and (version(self.base_model, "gpt") or 0) >= 5.4
         return replace(super().own_billing(), surcharge=1.1 if is_dearer else 1.0)
 

@@ -95,7 +95,7 @@ class Zhipu(ThinksByDefault):
 
     @property
     def _is_in_china(self) -> bool:
-        return any("bigmodel.cn" in address for address in self.addresses)
+        return any("bigmodel.cn" in address for address in self.addresses_given)
 
     def own_limits(self, images: int) -> Limits:
         return replace(self.hard_limits, images=50 if self._is_in_china else None)
@@ -122,9 +122,9 @@ class HuggingFace(Hosted):
             super().own_billing(), price_list=price_list, listed_as=self.model.model_id.partition(":")[0]
         )
 
-    def notices(self) -> list[str]:
+    def notices_before_paying(self) -> list[str]:
         mixing = (
             f"The router picks a backend for each request to {self.model.name}, so a score can mix several. "
             "Name one, as in maker/model:backend."
         )
-        return super().notices() + ([] if self._backend else [mixing])
+        return super().notices_before_paying() + ([] if self._backend else [mixing])

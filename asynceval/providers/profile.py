@@ -96,7 +96,7 @@ class Profile(Provider):
     def request_options(self) -> dict[str, Any]:
         return self.options.that_shape_requests()
 
-    def notices(self) -> list[str]:
+    def notices_before_paying(self) -> list[str]:
         name, found = self.model.name, []
         if self.base_model != self.named_model:
             found.append(
@@ -113,7 +113,7 @@ class Profile(Provider):
         return found
 
     @cached_property
-    def context_window(self) -> int | None:
+    def known_context_window(self) -> int | None:
         name = (self.billing.listed_as or self.base_model).lower()
         return self.options.context_window or listed_window(name, self.billing.price_list)
 
@@ -121,7 +121,7 @@ class Profile(Provider):
         size = self.estimate(shape).expected + self.model.max_output_tokens
         # The list is slow to load, and no model in use has a window as small as that.
         if (size < _SMALLEST_WINDOW and not self.options.context_window) or not (
-            window := self.context_window
+            window := self.known_context_window
         ):
             return []
         room = input_room(self.base_model, window, self.model.max_output_tokens)
@@ -130,7 +130,7 @@ class Profile(Provider):
     def estimate(self, shape: Shape) -> TokenEstimate:
         estimate = self._family.estimate(shape, self._system_bytes)
         if shape.is_guess:
-            return replace(estimate, worst=max(estimate.worst, self.context_window or _LARGEST_WINDOW))
+            return replace(estimate, worst=max(estimate.worst, self.known_context_window or _LARGEST_WINDOW))
         return estimate
 
     def limits(self, images: int) -> Limits:

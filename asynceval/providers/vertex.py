@@ -52,7 +52,7 @@ class Vertex(JsonProvider):
     options: VertexOptions
 
     @classmethod
-    def for_model(cls, model: Model) -> Provider:
+    def with_protocol_of(cls, model: Model) -> Provider:
         name = f"{model.model_id} {model.provider_options.get('base_model')}".lower()
         return VertexClaude(model) if "claude" in name else VertexGemini(model)
 
@@ -66,7 +66,7 @@ class Vertex(JsonProvider):
             raise UsageError(f"The location of {self.model.name} must be a name such as global or us-east5.")
         return location
 
-    def default_address(self, environ: Mapping[str, str]) -> str:
+    def address_unless_given(self, environ: Mapping[str, str]) -> str:
         location = self._location(environ)
         if location in ("us", "eu"):
             return f"https://aiplatform.{location}.rep.googleapis.com"
@@ -90,7 +90,7 @@ class Vertex(JsonProvider):
         return replace(access, base_url=base_url)
 
     def own_billing(self) -> Billing:
-        named = (re.search(r"/locations/([^/?]+)", address) for address in self.addresses)
+        named = (re.search(r"/locations/([^/?]+)", address) for address in self.addresses_given)
         locations = {found[1] if found else self._location(os.environ) for found in named}
         return replace(super().own_billing(), surcharge=1.0 if locations == {"global"} else 1.1)
 

@@ -1,10 +1,13 @@
 """A plugin may use any name that the first release left free."""
 
+from importlib.metadata import EntryPoint
+
 import pytest
 
-from asynceval.plugin import Dataset, GradedTask, Question, Task
+from asynceval.core.plugins import registered
+from asynceval.plugin import Compatible, Dataset, GradedTask, Question, Task
 from tests.release.pinned import installed
-from tests.rig import Session, command, scripted
+from tests.rig import Session, command, scripted, write_questions
 
 LATER = sorted({*dir(GradedTask), "notes", "_template", "_filled"} - set(dir(Task)))
 
@@ -55,3 +58,18 @@ async def test_a_tasks_own_members_change_nothing(kind):
 def test_a_tasks_own_members_are_not_listed():
     with installed("mine", WithProperties):
         assert "property" not in command("list").stdout
+
+
+class Host(Compatible):
+    context_window, key_header, cap_field, default_address = "8k", "X-Key", "limit", "localhost"
+    sampling = default_sampling = notices = addresses = ended = for_model = "mine"
+
+
+async def test_a_providers_own_members_change_nothing(tmp_path, monkeypatch):
+    point = EntryPoint("mine", f"{__name__}:Host", "asynceval.providers")
+    monkeypatch.setitem(registered("provider"), "mine", point)
+    monkeypatch.setenv("OPENAI_COMPATIBLE_API_KEY", "not-a-real-key")
+    data = write_questions(tmp_path / "q.jsonl", 1)
+    async with scripted("A") as model:
+        card = await Session(model="mine/m", data=data, base_url=model.url)
+    assert (card["metrics"]["accuracy"]["value"], "max_tokens" in model.bodies[0]) == (100, True)

@@ -160,8 +160,8 @@ def test_what_presets_do_their_own_way():
     assert sent(provider("zhipu/m", reasoning_effort="none"), Request([Text("Q")]))["thinking"] == {
         "type": "disabled"
     }
-    assert "mix several" in provider("huggingface/a/b").notices()[0]
-    assert provider("huggingface/a/b:novita").notices() == []
+    assert "mix several" in provider("huggingface/a/b").notices_before_paying()[0]
+    assert provider("huggingface/a/b:novita").notices_before_paying() == []
     assert "send 20" in provider("bedrock/m").check(Request([image()] * 32))
     assert provider("mistral/m").check(Request([image()] * 32)) is None
 

@@ -65,6 +65,13 @@ def test_a_shutdown_is_told_when_it_is_near_or_past(name, today, said):
 
 
 def test_notices_name_the_model_that_serves_at_this_host():
-    assert "served and billed as gemini-3.8-flash" in provider("gemini/gemini-2.5-pro").notices()[0]
-    assert "2026-12-11" in provider("openai/gpt-5").notices()[0]
-    assert provider("vllm/gpt-5").notices() == provider("gemini/gemini-3.8-flash").notices() == []
+    assert (
+        "served and billed as gemini-3.8-flash"
+        in provider("gemini/gemini-2.5-pro").notices_before_paying()[0]
+    )
+    assert "2026-12-11" in provider("openai/gpt-5").notices_before_paying()[0]
+    assert (
+        provider("vllm/gpt-5").notices_before_paying()
+        == provider("gemini/gemini-3.8-flash").notices_before_paying()
+        == []
+    )

@@ -187,7 +187,7 @@ def test_reasoning_is_under_the_cap_or_else_reserved(name, settings, field, beyo
     ours = load_provider(Model(name=name, **settings))
     assert [key for key in sent(ours, Request([Text("Q")])) if key.startswith("max_")] == [field]
     assert tariff(name, price="0,1", **settings).worst_case(0, 0) * MILLION == pytest.approx(beyond)
-    assert any(f"{beyond:,} more tokens" in notice for notice in ours.notices()) == bool(beyond)
+    assert any(f"{beyond:,} more tokens" in notice for notice in ours.notices_before_paying()) == bool(beyond)
 
 
 def test_service_tiers_and_deployments():

@@ -25,4 +25,4 @@ from asynceval.providers import load_provider
     ],
 )
 def test_the_hosts_sampling(name, options, fps, expected):
-    assert load_provider(Model(name=name, provider_options=options)).sampling(fps) == expected
+    assert load_provider(Model(name=name, provider_options=options)).host_frame_sampling(fps) == expected
