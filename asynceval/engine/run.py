@@ -7,14 +7,15 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
+from asynceval.core.digest import digest
 from asynceval.core.errors import Halted, RunStopped, VideoError
 from asynceval.core.question import Question
 from asynceval.core.reasoning import split_reasoning
 from asynceval.core.records import NO_CHOICE, Role, StopRecord, VerdictRecord
 from asynceval.core.reply import Cause, Failure, Reply
-from asynceval.core.request import Request
+from asynceval.core.request import Request, Text
 from asynceval.core.text import dollars, well_formed
 from asynceval.engine.attempts import PaidRequest, giving_up
 from asynceval.engine.batching import Batcher, Batchers
@@ -181,10 +182,8 @@ class Execution:
     async def _grade(self, step: Grade, text: str | None, started: _Started) -> bool:
         """Whether the grader gave a verdict."""
         text = self.folder.at(step.reply.offset)["text"] if text is None else text
-        if len(text) > _READ_ON_THE_LOOP:
-            found = await asyncio.to_thread(_grade, step, text, _unread(self.folder, step))
-        else:
-            found = _grade(step, text, _unread(self.folder, step))
+        is_long = len(text) > _READ_ON_THE_LOOP
+        found = await asyncio.to_thread(_grade, step, text) if is_long else _grade(step, text)
         if not isinstance(found, Request):
             self.folder.record(found)
             return True
@@ -217,7 +216,7 @@ class Execution:
             question=question.id,
             key=key,
             worst=judge.worst_case(request.shape),
-            fields={"grader": grader_id},
+            fields={"grader": grader_id, "asked": _asked(self.plan, request)},
             read=lambda said: _read(grader, question, said.text) if said.status == "answered" else {},
         )
 
@@ -406,39 +405,39 @@ def take_free_steps(plan: RunPlan, folder: FolderView, reuse: Reuse) -> None:
         while due:
             found: Any = reuse.find(plan, folder, due)
             if found is None and isinstance(due, Grade):
-                found = _grade(due, folder.at(due.reply.offset)["text"], _unread(folder, due))
-            if found is None or isinstance(found, Request):
+                found = _grade(due, folder.at(due.reply.offset)["text"])
+                if isinstance(found, Request):
+                    found = _read_again(folder, due, _asked(plan, found))
+            if found is None:
                 break
             folder.record(found)
             due = plan.next_step(folder.history, step.place, step.trial)
 
 
-def _unread(folder: FolderView, step: Grade) -> str | None:
-    """What the judge has said already, in a batch that was collected later or before a reader was mended."""
-    earlier = folder.history.unread.get(step.key)
-    return None if earlier is None or earlier.offset is None else folder.at(earlier.offset)["text"]
-
-
-def _grade(step: Grade, reply: str, judge_said: str | None) -> VerdictRecord | Request:
+def _grade(step: Grade, reply: str) -> VerdictRecord | Request:
     """The record of the grader's verdict, or else what it must ask the judge. Reasoning is never graded."""
-    question, answer = step.entry.question, split_reasoning(reply)[0]
-    found = step.grader.grade(question, answer) if answer.strip() else None
-    record: Any = {
-        "type": "verdict",
-        "time": time.time(),
-        "attempt": None,
-        "key": step.key,
-        "question": question.id,
-        "grader": step.grader_id,
-    }
-    if not isinstance(found, Request):
-        record.update(_fields(found) or {"choice": NO_CHOICE})
-    elif judge_said and (read := _read(step.grader, question, judge_said)):
-        record.update(read, text=judge_said)
-    else:
-        return found
-    verdict: VerdictRecord = record
-    return verdict
+    answer = split_reasoning(reply)[0]
+    found = step.grader.grade(step.entry.question, answer) if answer.strip() else None
+    return found if isinstance(found, Request) else _record(step, _fields(found) or {"choice": NO_CHOICE})
+
+
+def _read_again(folder: FolderView, step: Grade, asked: str) -> VerdictRecord | None:
+    """From what the judge said in a batch that was collected later, or to another version of the grader."""
+    earlier = folder.history.unread.get(step.key) or folder.history.said.get((step.reply.serial, asked))
+    if earlier is None or earlier.offset is None:
+        return None
+    read = _read(step.grader, step.entry.question, text := folder.at(earlier.offset)["text"])
+    return _record(step, read | {"text": text, "asked": asked}) if read else None
+
+
+def _asked(plan: RunPlan, request: Request) -> str:
+    texts = [part.text for part in request.parts if isinstance(part, Text)]
+    return digest(plan.graders.record["grader"], texts, length=12)
+
+
+def _record(step: Grade, fields: dict[str, Any]) -> VerdictRecord:
+    names = {"key": step.key, "question": step.entry.question.id, "grader": step.grader_id}
+    return cast(VerdictRecord, {"type": "verdict", "time": time.time(), "attempt": None, **names, **fields})
 
 
 def _read(grader: Grader, question: Question, judge_said: str) -> dict[str, Any]:

@@ -61,6 +61,8 @@ class History:
         self.verdicts: dict[str, KnownVerdict] = {}
         self.unread: dict[str, KnownVerdict] = {}
         """Whole replies of a judge that no verdict has been read from yet."""
+        self.said: dict[tuple[int, str], KnownVerdict] = {}
+        """What a judge said of a reply, by the reply's serial and the hash of what the judge was asked."""
         self.given_up: dict[str, tuple[str, str]] = {}
         """The cause and the message, by reply key or verdict key."""
         self.open_attempts: dict[int, AttemptRecord] = {}
@@ -215,15 +217,18 @@ class History:
     def _apply_verdict(self, record: Any, offset: int) -> None:
         key = record["key"]
         # If damage took the reply, a new one must not get its serial and inherit this verdict.
-        self._note_number(int(key.partition(":")[0]))
+        self._note_number(serial := int(key.partition(":")[0]))
         if record["attempt"] is None and "text" not in record:
             self.verdicts[key] = _by_rule(record.get("choice"), record.get("score"), record.get("value"))
             return
         cost = self._settle(record, "judge")
         verdict = KnownVerdict(record.get("choice"), record.get("score"), record.get("value"), cost, offset)
+        asked = serial, record.get("asked")
+        if asked[1] and record.get("status") == "answered":
+            self.said[asked] = verdict
         if verdict[:3] != (None, None, None):
             self.working_graders.add(record["grader"])
-            earlier = self.unread.pop(key, None)
+            earlier = self.unread.pop(key, None) or self.said.get(asked)
             self.verdicts[key] = verdict._replace(cost=earlier.cost) if earlier and not cost else verdict
         elif record.get("status") == "answered":
             self.unread[key] = verdict

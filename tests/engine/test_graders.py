@@ -79,6 +79,26 @@ async def test_another_tolerance_regrades_for_nothing(tmp_path):
     assert ([card["metrics"]["accuracy"]["value"] for card in cards], len(model.bodies)) == ([0, 100], 1)
 
 
+async def test_another_tolerance_reads_the_judges_extraction_again_but_another_judge_is_asked(tmp_path):
+    cases = [("number", 100, "Two halves of 52 each.")]
+    async with saying(cases, 2) as model, scripted("104") as judge:
+        options = {"base_url": model.url, "judge_price": "9,9", **judged_by(judge)}
+        first = Session(**options, **benchmark(tmp_path, cases))
+        await first
+        sent = len(judge.bodies)
+        second = Session(**options, **benchmark(tmp_path, cases, tolerance="5%"))
+        assert (await second)["metrics"]["accuracy"]["value"] == 100
+        before, after = (session.runs[0].results[0] for session in (first, second))
+        assert (before.value, after.graded_by, after.cost, len(judge.bodies)) == (
+            0,
+            "judge",
+            before.cost,
+            sent,
+        )
+        await Session(**options, judge_temperature=1, **benchmark(tmp_path, cases))
+    assert len(judge.bodies) == sent + 1
+
+
 async def test_a_column_reaches_the_rubric_and_an_unknown_one_costs_nothing(tmp_path):
     cases, rubric = CASES[-1:], tmp_path / "rubric.txt"
     async with saying(cases, 3) as model, saying(cases, 4) as judge:
