@@ -184,6 +184,8 @@ class VerdictRecord(Settlement):
     text: NotRequired[str]
     status: NotRequired[ReplyStatus]
     """These two are the judge's reply."""
+    asked: NotRequired[str]
+    """A hash of the judge and its prompt. Another grader that would ask the same reads `text` instead."""
 
 
 class ProbeRecord(Settlement):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from asynceval.core.errors import UsageError
 from asynceval.core.records import (
     NO_CHOICE,
+    RULES,
     AttemptRecord,
     BatchRecord,
     Grading,
@@ -218,7 +219,7 @@ class History:
         key = record["key"]
         # If damage took the reply, a new one must not get its serial and inherit this verdict.
         self._note_number(serial := int(key.partition(":")[0]))
-        if record["attempt"] is None and "text" not in record:
+        if record["grader"] == RULES or (record["attempt"] is None and "text" not in record):
             self.verdicts[key] = _by_rule(record.get("choice"), record.get("score"), record.get("value"))
             return
         cost = self._settle(record, "judge")
