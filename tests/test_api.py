@@ -3,9 +3,11 @@ import json
 import pickle
 import shutil
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -184,3 +186,37 @@ def test_an_interrupt_stops_the_planning(stage, options, monkeypatch, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         asynceval.run("custom", **options)
     assert not finished and not options["out"].exists()
+
+
+async def test_cancelling_during_the_planning_ends_the_hashing(options, monkeypatch):
+    begun, ended = threading.Event(), threading.Event()
+
+    async def digests(*_):
+        begun.set()
+        try:
+            await asyncio.sleep(60)
+        finally:
+            ended.set()
+
+    monkeypatch.setattr("asynceval.media.MediaLibrary.digests", digests)
+    monkeypatch.setattr("asynceval.engine.planning._HASHING_NOTICE_SECONDS", 0.05)
+    write_questions(options["data"], 1, video="clip.mp4")
+    work = asyncio.create_task(asynceval.run_async("custom", **options))
+    assert await asyncio.to_thread(begun.wait, 30)
+    work.cancel()
+    assert await asyncio.to_thread(ended.wait, 30)
+
+
+def test_a_notebook_gets_bars_that_are_cleared_at_the_end(options, monkeypatch):
+    drawn = []
+
+    def draw(bundle, **_):
+        drawn.append(bundle["text/html"])
+        return SimpleNamespace(update=draw)
+
+    shell = SimpleNamespace(kernel=object())
+    ipython = SimpleNamespace(get_ipython=lambda: shell, display=SimpleNamespace(display=draw))
+    monkeypatch.setitem(sys.modules, "IPython", ipython)
+    monkeypatch.setattr("asynceval.display.progress.REFRESH_SECONDS", 0.0001)
+    asynceval.run("custom", label="<i>", concurrency=1, **options)
+    assert any("&lt;i&gt;" in html and "/5" in html for html in drawn) and drawn[-1] == ""

@@ -63,7 +63,7 @@ def _rows(data: Any) -> list[Any] | None:
     """None if `data` names files."""
     if isinstance(data, list | tuple):
         return None if data and all(isinstance(one, str | os.PathLike) for one in data) else list(data)
-    if hasattr(data, "iloc"):  # pandas, where the ids are often the index.
+    if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas, where the ids are often the index.
         named = [name for name in data.index.names if name is not None and name not in data.columns]
         return list((data.reset_index(named) if named else data).to_dict("records"))
     for method in ("to_dicts", "to_pylist", "to_list"):  # Polars, Arrow and Hugging Face.
