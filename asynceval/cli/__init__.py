@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from asynceval.cli import check, demo, experiments, results, runs, tools, view
+from asynceval.cli import check, demo, experiments, race, results, runs, tools, view
 from asynceval.cli.status import BAD_INPUT, INCOMPLETE, INTERRUPTED
 from asynceval.core.errors import AsyncevalError, RunStopped
 from asynceval.core.text import printable
@@ -35,6 +35,7 @@ class _Commands(click.Group):
         runs.plan,
         runs.run,
         runs.resume,
+        race.race,
         results.score,
         results.table,
         results.compare,

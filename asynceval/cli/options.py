@@ -117,6 +117,8 @@ SUBSET = _section(
     "Subset and money",
     ("--seed", int, "S", "Seeds the order and the ablations. Default: 0."),
     ("--precision", float, "POINTS", "Stop once the full benchmark's score is known this closely."),
+    ("--reference", {"multiple": True}, "FOLDER", "Other runs' results, to narrow a subset's interval."),
+    ("--by-video", _SWITCH, None, "Sample about five questions of a video at a time, for the prompt cache."),
     ("--stratify", _LIST, "COLUMNS", "Stratify by these columns, not the benchmark's own."),
     ("--where", _pairs(commas), "COLUMN=A,B", "Only questions with one of these values."),
     ("--ids", _LIST, "A,B", "Only these questions."),

@@ -43,9 +43,22 @@ def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str |
 @click.argument("folder", metavar="RUN", type=PATH)
 @click.option("--pass-mark", metavar="MARK", help="Score with another pass mark, such as '>=3' or 'mean'.")
 @click.option("--all", "whole", is_flag=True, help="Also the answered questions that the last run left out.")
-def score(folder: Path, pass_mark: str | None, whole: bool, as_json: bool) -> None:
+@click.option(
+    "--reference",
+    multiple=True,
+    type=PATH,
+    metavar="FOLDER",
+    help="Narrow a subset's interval with these results.",
+)
+def score(folder: Path, pass_mark: str | None, whole: bool, reference: Sequence[Path], as_json: bool) -> None:
     """Score a finished, interrupted or running folder."""
-    show_scores(read_runs([folder], whole=whole), as_json=as_json, pass_mark=pass_mark)
+    runs = read_runs([folder], whole=whole)
+    if reference:
+        from asynceval.engine.references import read_references, with_references
+
+        others = read_references(reference)
+        runs = [with_references(run, others) for run in runs]
+    show_scores(runs, as_json=as_json, pass_mark=pass_mark)
 
 
 @command(JSON)

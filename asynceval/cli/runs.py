@@ -8,6 +8,7 @@ import click
 
 from asynceval.cli import options
 from asynceval.cli.options import command, settings, suite
+from asynceval.cli.race import hold_race
 
 if TYPE_CHECKING:
     from asynceval.core.results import RunResults
@@ -33,7 +34,7 @@ def run(as_json: bool, **flags: Any) -> None:
     "--task", multiple=True, metavar="FILE", help="Where a task's own file is now, if it has moved."
 )
 def resume(folder: Path, as_json: bool, **flags: Any) -> None:
-    """Continue a run or an experiment from the settings that it stores.
+    """Continue a run, an experiment or a race from the settings that it stores.
 
     Flags replace those settings. Keys and headers are never stored, so give them as before.
     """
@@ -41,12 +42,19 @@ def resume(folder: Path, as_json: bool, **flags: Any) -> None:
     from asynceval.cli.supervision import run_plans
     from asynceval.engine.planning import resume_plans
     from asynceval.engine.resuming import stored_suite
+    from asynceval.race import entrants, stored_race
 
     configs = stored_suite(folder, options.given(flags), notify)
+    if race := stored_race(folder):
+        configs = entrants(race, configs, flags["sample"])
     plans = resume_plans(configs, notify)
     for model in dict.fromkeys(model for plan in plans for model in plan.models):
         notify(f"Continuing with {model.settings.name} at {', '.join(model.base_urls())}")
-    _finish(*run_plans(plans, next(iter(configs.values()))), as_json=as_json)
+    config = next(iter(configs.values()))
+    if race:
+        hold_race(plans, config, as_json=as_json)
+    else:
+        _finish(*run_plans(plans, config), as_json=as_json)
 
 
 @command(options.RUN)

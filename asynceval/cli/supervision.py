@@ -16,6 +16,7 @@ from asynceval.core.settings import Invocation
 from asynceval.core.text import counted, dollars
 from asynceval.display.progress import display
 from asynceval.engine.plan import RunPlan
+from asynceval.engine.progress import Progress
 from asynceval.engine.runner import Runner
 
 T = TypeVar("T")
@@ -27,20 +28,30 @@ TERMINATION_GRACE = 20
 
 def run_plans(plans: Sequence[RunPlan], invocation: Invocation) -> tuple[list[RunResults], bool]:
     """The results, and whether the user interrupted."""
-    for plan in plans[:_RUNS_NAMED]:
-        notify(f"{plan.manifest['label']}: {counted(len(plan.entries), 'question')}, in {plan.path}")
-    if plans[_RUNS_NAMED:]:
-        notify(f"And {counted(len(plans) - _RUNS_NAMED, 'more run')}, in {plans[-1].path.parent}")
+    announce(plans)
 
     async def work(runner: Runner) -> list[RunResults]:
         runs = await runner.run(plans, invocation)
-        now = _account(sum(one.sent for one in runner.progress), sum(one.spent for one in runner.progress))
-        ever = _account(sum(run.spend.requests for run in runs), sum(run.spend.total for run in runs))
-        budget = "" if invocation.budget is None else f", of a budget of {dollars(invocation.budget)}"
-        notify(f"This command sent {now}. With earlier ones: {ever}{budget}.")
+        report_spending(runner.progress, runs, invocation)
         return runs
 
     return asyncio.run(supervise(work))
+
+
+def announce(plans: Sequence[RunPlan], qualifier: str = "") -> None:
+    for plan in plans[:_RUNS_NAMED]:
+        notify(
+            f"{plan.manifest['label']}: {qualifier}{counted(len(plan.entries), 'question')}, in {plan.path}"
+        )
+    if plans[_RUNS_NAMED:]:
+        notify(f"And {counted(len(plans) - _RUNS_NAMED, 'more run')}, in {plans[-1].path.parent}")
+
+
+def report_spending(progress: Sequence[Progress], runs: Sequence[RunResults], invocation: Invocation) -> None:
+    now = _account(sum(one.sent for one in progress), sum(one.spent for one in progress))
+    ever = _account(sum(run.spend.requests for run in runs), sum(run.spend.total for run in runs))
+    budget = "" if invocation.budget is None else f", of a budget of {dollars(invocation.budget)}"
+    notify(f"This command sent {now}. With earlier ones: {ever}{budget}.")
 
 
 def _account(requests: int, cost: float) -> str:

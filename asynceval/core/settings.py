@@ -180,6 +180,8 @@ class Sampling(Settings):
     where: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     ids: tuple[str, ...] = ()
     rotate_options: bool = False
+    by_video: bool = False
+    """Draw about five questions on one video at a time, which share the prompt cache."""
 
 
 class Decoding(Settings):
@@ -215,6 +217,8 @@ class Config(Condition, Sampling, Invocation):
     extraction: Extraction = "auto"
     pass_mark: str | None = None
     precision: Annotated[float, Field(gt=0, lt=50)] | None = None
+    reference: tuple[Path, ...] = ()
+    """Folders of other runs, whose results narrow the full-benchmark interval."""
 
     def replace(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)

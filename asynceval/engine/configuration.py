@@ -16,7 +16,7 @@ _MODEL_KEYS = set(Model.model_fields) - {"name"}
 _JUDGE_KEYS = {f"judge_{key}" for key in _MODEL_KEYS}
 _TOP_KEYS = set(Config.model_fields) | _MODEL_KEYS | _JUDGE_KEYS | {"model"}
 _TASK_KEYS = {"name", *Config.model_fields, *_JUDGE_KEYS} - {"task", "models", *Invocation.model_fields}
-_PATH_KEYS = {"data", "out", "cache_dir", "reuse"}
+_PATH_KEYS = {"data", "out", "cache_dir", "reuse", "reference"}
 
 Table = dict[str, Any]
 
@@ -182,8 +182,8 @@ def _nest(flat: Table, where: str) -> Table:
     for key in ("ids", "stratify"):
         if key in nested:
             nested[key] = _words(nested[key])
-    if "reuse" in nested:
-        nested["reuse"] = _as_list(nested["reuse"])
+    for key in nested.keys() & {"reuse", "reference"}:
+        nested[key] = _as_list(nested[key])
     if isinstance(nested.get("where"), Mapping):
         nested["where"] = {column: _words(values) for column, values in nested["where"].items()}
     if isinstance(nested.get("pass_mark"), int | float):

@@ -134,6 +134,8 @@ class RunPlan:
     purpose: Literal["run", "probe", "audit"] = "run"
     """A probe asks one question and an audit adds verdicts. Neither changes what a folder's score covers."""
     precision: float | None = None
+    order: Sequence[Sequence[Question]] = ()
+    """The units of the whole benchmark, of which `entries` are a prefix."""
     experiment: Path | None = None
     """The folder that lists this run with others, all under one budget."""
     uncounted: float = 0.0

@@ -25,6 +25,7 @@ from asynceval.core.version import __version__
 from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import UNGRADED, Graders, RunPlan
 from asynceval.engine.prompt import Prompter, Viewing
+from asynceval.engine.references import references_for
 from asynceval.engine.resuming import check_data, settings_to_store
 from asynceval.engine.sample import Selection, select
 from asynceval.media import MediaLibrary
@@ -248,6 +249,10 @@ class Planner:
         if prompter and (kept := as_begun_with_every_frame(manifest, urls, path, experiment)):
             manifest, prompter = kept, prompter.with_every_frame()
         path = self._place(manifest, urls, path, experiment)
+        if config.reference:
+            invocation["references"] = references_for(
+                path, manifest, invocation, selection.order, config.reference
+            )
         with collector_paused():
             entries, earlier = self._key(benchmark, prompter, manifest, path, config)
         return RunPlan(
@@ -259,6 +264,7 @@ class Planner:
             graders=graders,
             prompter=prompter,
             precision=config.precision,
+            order=selection.order,
             experiment=experiment,
             earlier_requests=earlier,
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from asynceval.core.digest import digest
 from asynceval.core.request import Shape
 from asynceval.engine.plan import RunPlan
+from asynceval.engine.prompt import Prompter
 from asynceval.providers.base import Provider
 from asynceval.store.history import History
 
@@ -39,14 +40,18 @@ class Prefix:
             self._leader = None
 
 
+def uses_cache(prompter: Prompter) -> bool:
+    model = prompter.model
+    offered = model.settings.prompt_cache and model.provider.cache_minimum is not None
+    return offered and not model.batch and not prompter.viewing.draws_at_random
+
+
 def shared_prefixes(plan: RunPlan, history: History) -> dict[str, Prefix]:
     """By reply key and in order, for the requests whose media another request will read soon after.
 
     A run that may stop early shares only within a unit, since the next may never be sent.
     """
-    if not (prompter := plan.prompter) or prompter.model.batch or prompter.viewing.draws_at_random:
-        return {}
-    if not prompter.model.settings.prompt_cache or prompter.model.provider.cache_minimum is None:
+    if not (prompter := plan.prompter) or not uses_cache(prompter):
         return {}
     may_stop_early = plan.invocation["budget"] is not None or plan.precision is not None
     chains: list[list[str]] = []

@@ -14,18 +14,18 @@ from asynceval.core.links import link_scheme
 from asynceval.core.question import Question
 from asynceval.core.reply import Usage
 from asynceval.core.request import Shape
-from asynceval.core.results import PassMark
 from asynceval.core.settings import Invocation
+from asynceval.engine.advice import advice, expected
 from asynceval.engine.budget import ROUNDING
 from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import REPLY_BYTES_PER_TOKEN, Ask, RunPlan, Turn
 from asynceval.engine.planning import media_library
-from asynceval.engine.prefixes import cacheable_tokens, shared_prefixes
+from asynceval.engine.prefixes import cacheable_tokens, shared_prefixes, uses_cache
 from asynceval.engine.reuse import held_elsewhere, reusing
 from asynceval.engine.run import take_free_steps
 from asynceval.engine.runner import Runner, spent_by_other_runs
 from asynceval.media import MediaLibrary
-from asynceval.scoring.planning import forecast
+from asynceval.scoring.regression import FEWEST_UNITS
 from asynceval.store import read_records
 from asynceval.store.reading import FolderView
 
@@ -101,6 +101,8 @@ class _Call:
     usage: Usage
     worst: float | None
     chance: float = 1.0
+    cacheable: int = 0
+    """The input tokens that another request on the same media could share."""
 
     def cost(self, *, cached: bool = True) -> float:
         usage = self.usage if cached else replace(self.usage, cached=0, cache_write=0)
@@ -206,12 +208,13 @@ async def _quote_run(
             usage = Usage(
                 round(model.provider.estimate(shape).expected * scale), seen["model"].output_tokens(model)
             )
+            tokens = cacheable_tokens(model.provider, shape) if uses_cache(step.prompter) else 0
+            tokens = min(usage.input, round(tokens * scale))
             if prefix := prefixes.get(step.key):
-                tokens = min(usage.input, round(cacheable_tokens(model.provider, shape) * scale))
                 usage = replace(usage, **{"cached" if prefix.key in written else "cache_write": tokens})
                 written.add(prefix.key)
             if step.key not in quoted:
-                calls.append(_Call(model, turn, usage, model.worst_case(shape)))
+                calls.append(_Call(model, turn, usage, model.worst_case(shape), cacheable=tokens))
             quoted.add(step.key)
             size, longest = (
                 usage.output * BYTES_PER_TOKEN,
@@ -254,11 +257,9 @@ def _quote_benchmark(
     selected = [entry.question for entry in plan.entries]
     covered = _whole_units(selected, stop) if stop else selected
     calls = [call for _, own in runs.values() for call in own]
-    margins = (
-        forecast(covered, population["units"], plan.manifest["layout"], PassMark.of(plan.graders.record))
-        if covered
-        else (None,) * 3
-    )
+    margins = expected(plan, covered, plan.invocation.get("references")) if covered else (None,) * 3
+    # Another order would leave much of what a run has bought outside its sample.
+    begun = any(run["answered"] >= FEWEST_UNITS for run, _ in runs.values())
     return {
         "title": plan.manifest["layout"]["title"],
         "questions": sum(not question.rotation_of for question in selected),
@@ -274,8 +275,26 @@ def _quote_benchmark(
         "margin_full_benchmark": margins[0],
         "margin_new_videos": margins[1],
         "detectable_difference": margins[2],
-        "notes": plan.invocation["notes"],
+        "notes": [
+            *plan.invocation["notes"],
+            *advice(plan, covered, None if begun else _bundle_costs(plan, calls)),
+        ],
     }
+
+
+def _bundle_costs(plan: RunPlan, calls: Sequence[_Call]) -> tuple[float, float] | None:
+    """Of the first question on a video and of a later one, as shares of what one costs in this order."""
+    if not any(call.cacheable for call in calls) or not (now := sum(call.cost() for call in calls)):
+        return None
+    writing, reading = (
+        sum(
+            replace(call, usage=Usage(call.usage.input, call.usage.output, **{kind: call.cacheable})).cost()
+            for call in calls
+        )
+        / now
+        for kind in ("cache_write", "cached")
+    )
+    return reading + (writing - reading) / plan.invocation["trials"], reading
 
 
 def _whole_units(questions: list[Question], stop: Turn) -> list[Question]:

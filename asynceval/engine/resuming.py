@@ -30,6 +30,7 @@ def settings_to_store(
         "task": absolute_task(config.task),
         "templates": {name: task.templates[name] for name in config.templates},
     }
+    stored |= {"reference": [str(path.resolve()) for path in config.reference]} if config.reference else {}
     stored |= {"data": dataset["path"]} if config.data else {"revision": dataset["revision"]}
     return stored | {role: _public(one) for role, one in (("model", model), ("judge", config.judge)) if one}
 

@@ -67,8 +67,14 @@ class Runner:
             aside.cancel()
 
     async def run(
-        self, plans: Sequence[RunPlan], invocation: Invocation, most_requests: float = math.inf
+        self,
+        plans: Sequence[RunPlan],
+        invocation: Invocation,
+        most_requests: float = math.inf,
+        pools: Pools | None = None,
     ) -> list[RunResults]:
+        """A caller that gives `pools` keeps their quotas and uploads from one call to the next."""
+        keeps_uploads = pools is not None
         self._executions = []
         async with AsyncExitStack() as stack:
             media = await stack.enter_async_context(media_library(invocation, self.notify))
@@ -77,9 +83,7 @@ class Runner:
             ours = {plan for plan, folder in folders.items() if self._enter(plan, folder, alone=alone)}
             self.started = True
             stack.enter_context(collector_relaxed())
-            owner = " ".join(sorted({str((plan.experiment or plan.path).resolve()) for plan in plans}))
-            pools = Pools(cache_root(invocation.cache_dir), self.notify, owner=owner)
-            self._pools = await stack.enter_async_context(pools)
+            self._pools = pools = pools or await stack.enter_async_context(self.pools_for(plans, invocation))
             batchers = await stack.enter_async_context(aclosing(Batchers(pools, invocation, self.notify)))
             collecting = (batchers.collect_earlier(folder, plan.models) for plan, folder in folders.items())
             uncollected = await self._aside(*collecting)
@@ -93,8 +97,21 @@ class Runner:
                 if isinstance(error, RunStopped):
                     execution.stall(error)
             stops = await self._work(pools, budget, ours)
+            done = all(one.tracker.finished and one.plan.purpose == "run" for one in self._executions)
+            if done and not (self.interrupted or keeps_uploads):
+                await self.delete_uploads(plans, pools)
             with collector_paused():
                 return [_results(plan, folder, stops[plan]) for plan, folder in folders.items()]
+
+    def pools_for(self, plans: Sequence[RunPlan], invocation: Invocation) -> Pools:
+        owner = " ".join(sorted({str((plan.experiment or plan.path).resolve()) for plan in plans}))
+        return Pools(cache_root(invocation.cache_dir), self.notify, owner=owner)
+
+    async def delete_uploads(self, plans: Sequence[RunPlan], pools: Pools) -> None:
+        """They are kept for as long as a run may be resumed."""
+        prompters = filter(None, (plan.prompter for plan in plans))
+        senders = {prompter.model for prompter in prompters if prompter.viewing.input == "video"}
+        await self._aside(*(pools.pool(model.provider).delete_uploads() for model in senders))
 
     async def _open(
         self, plans: Sequence[RunPlan], invocation: Invocation, media: MediaLibrary, stack: AsyncExitStack
@@ -142,13 +159,6 @@ class Runner:
             for ending in await asyncio.gather(*(one.work() for one in executions), return_exceptions=True):
                 if ending is not None:
                     raise ending
-            if not self.interrupted and all(
-                one.tracker.finished and one.plan.purpose == "run" for one in executions
-            ):
-                # Uploads are kept for as long as a run may be resumed.
-                prompters = filter(None, (one.plan.prompter for one in executions))
-                senders = {prompter.model for prompter in prompters if prompter.viewing.input == "video"}
-                await self._aside(*(pools.pool(model.provider).delete_uploads() for model in senders))
         except asyncio.CancelledError:
             self.interrupted = True
             raise

@@ -13,6 +13,7 @@ from asynceval.core.question import Question
 from asynceval.core.records import DatasetEntry, Population
 from asynceval.core.settings import Sampling
 from asynceval.core.text import counted, printable
+from asynceval.scoring.bundles import bundled
 from asynceval.tasks.base import Dataset
 from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.rotation import rotations
@@ -29,6 +30,8 @@ class Selection:
     origin: DatasetEntry
     units: list[Unit]
     population: Population
+    order: list[Unit]
+    """All the units of the population."""
 
     @property
     def questions(self) -> Iterator[Question]:
@@ -60,18 +63,9 @@ def select(
 def _sample(task: GradedTask, sampling: Sampling, data: Path, revision: str | None) -> Selection:
     dataset = task.load(data)
     task.check_questions(dataset.questions)
-    tags = {tag for question in dataset.questions for tag in question.tags or ()}
-
-    def column(written: str) -> str:
-        """A header as the user's file spells it names the same column."""
-        return written if written in tags else column_name(written)
-
-    where = {column(name): values for name, values in sampling.where.items()}
-    questions = filter_questions(dataset.questions, where, sampling.ids)
-    if not questions:
+    order, population = whole_order(dataset.questions, sampling, task.strata)
+    if not order:
         raise UsageError(f"No question in {data} is left to ask. Check --data, --where and --ids.")
-    strata = task.strata if sampling.stratify is None else [column(name) for name in sampling.stratify]
-    order = sample_order(questions, strata, sampling.seed)
     units = first_questions(order, sampling.sample)
     if sampling.rotate_options:
         units = [[turned for question in unit for turned in rotations(question)] for unit in units]
@@ -79,8 +73,28 @@ def _sample(task: GradedTask, sampling: Sampling, data: Path, revision: str | No
         dataset,
         {"path": str(data.resolve()), "fingerprint": _fingerprint(dataset, data), "revision": revision},
         units,
-        {"questions": len(questions), "units": len(order), "strata": list(strata)},
+        population,
+        order,
     )
+
+
+def whole_order(
+    questions: Sequence[Question], sampling: Sampling, own_strata: Sequence[str]
+) -> tuple[list[Unit], Population]:
+    """Of the questions that pass the filters."""
+    tags = {tag for question in questions for tag in question.tags or ()}
+
+    def column(written: str) -> str:
+        """A header as the user's file spells it names the same column."""
+        return written if written in tags else column_name(written)
+
+    where = {column(name): values for name, values in sampling.where.items()}
+    questions = filter_questions(questions, where, sampling.ids)
+    if sampling.by_video:
+        questions = bundled(questions, lambda name: _draw(sampling.seed, f"bundle\0{name}"))
+    strata = own_strata if sampling.stratify is None else [column(name) for name in sampling.stratify]
+    order = sample_order(questions, strata, sampling.seed)
+    return order, {"questions": len(questions), "units": len(order), "strata": list(strata)}
 
 
 def _fingerprint(dataset: Dataset, data: Path) -> str:

@@ -1,6 +1,6 @@
 """Sampling by video: questions that show the same media are drawn together, and share the prompt cache."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ _CORRELATION = 0.15
 """Of two results on one video. Real benchmarks have 0.06 to 0.2, and advice should err on the high side."""
 
 
-def bundled(questions: Sequence[Question], shuffle: Callable[[str], float]) -> list[Question]:
+def bundled(questions: Sequence[Question], shuffle: Callable[[str], float | str]) -> list[Question]:
     """Groups stay whole. Other windows of a video share no frames, so they count as other videos."""
     groups: dict[str, list[Question]] = defaultdict(list)
     for question in questions:
@@ -28,22 +28,17 @@ def bundled(questions: Sequence[Question], shuffle: Callable[[str], float]) -> l
     return [replace(question, bundle=bundles.get(question.family)) for question in questions]
 
 
-def saving(questions: Sequence[Question], sampled: float, lone: float, first: float, later: float) -> float:
+def saving(questions: Sequence[Question], sampled: float, first: float, later: float) -> float:
     """How many times fewer dollars bundles need for the same error, at this share of the benchmark.
 
-    A request costs `lone` with no cache, `first` if it writes one and `later` if it reads one.
+    `first` and `later` are what a bundle's questions would cost, as shares of what one costs now.
     """
-    units: dict[str, list[Question]] = defaultdict(list)
-    bundles: dict[str, list[Question]] = defaultdict(list)
-    for question, together in zip(questions, bundled(questions, lambda _: 0), strict=True):
-        units[question.family].append(question)
-        bundles[together.unit].append(question)
-
-    def cost_and_variance(members: list[list[Question]]) -> tuple[float, float]:
-        cost = sum(first + later * (len(own) - 1) if len(own) > 1 else lone for own in members)
-        return cost, sum(len(own) * (1 + _CORRELATION * (len(own) - 1)) for own in members)
-
-    (cost, variance), (new_cost, new_variance) = (
-        cost_and_variance(list(members.values())) for members in (units, bundles)
+    before = Counter(question.unit for question in questions).values()
+    after = Counter(question.unit for question in bundled(questions, str)).values()
+    if len(after) == len(before):
+        return 1.0
+    cost = sum(first + later * (size - 1) if size > 1 else 1 for size in after) / len(questions)
+    variance, new_variance = (
+        sum(size * (1 + _CORRELATION * (size - 1)) for size in sizes) for sizes in (before, after)
     )
-    return cost / new_cost * (sampled + (1 - sampled) * variance / new_variance) if new_cost else 1.0
+    return (sampled + (1 - sampled) * variance / new_variance) / cost

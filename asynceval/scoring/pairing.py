@@ -76,9 +76,9 @@ class Gaps:
         """With the interval for new videos."""
         return self._difference(self._clusters, 0)
 
-    def on_benchmark(self) -> Difference:
-        """With the interval for the whole benchmark, of which the tables are a subset."""
-        return self._difference(self._units, self._sampled or 0)
+    def by_unit(self, *, finite: bool) -> Difference:
+        """With the interval for the whole benchmark if `finite`, or else for endless units like these."""
+        return self._difference(self._units, (self._sampled or 0) * finite)
 
     def _difference(self, clusters: Column, sampled: float) -> Difference:
         if self._metric["kind"] != "categories":

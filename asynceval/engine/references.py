@@ -1,0 +1,71 @@
+"""Reads the folders that `--reference` names into the record that a run keeps of them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from asynceval.core.errors import UsageError
+from asynceval.core.records import InvocationRecord, Manifest, References
+from asynceval.core.results import RunResults
+from asynceval.core.settings import Sampling
+from asynceval.engine.sample import Unit, whole_order
+from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.reference_runs import filled
+from asynceval.scoring.references import blank_references
+from asynceval.store import find_runs, read_run
+from asynceval.store.history import History
+
+
+def read_references(folders: Sequence[Path]) -> list[RunResults]:
+    paths = {path.resolve() for folder in folders for path in find_runs(folder)}
+    return [read_run(path, whole=True) for path in sorted(paths)]
+
+
+def references_for(
+    path: Path,
+    manifest: Manifest,
+    invocation: InvocationRecord,
+    order: Sequence[Unit],
+    folders: Sequence[Path],
+) -> References:
+    """Those that the run in `path` has recorded from these folders stand, whatever has become of them."""
+    names, history = sorted({str(folder.resolve()) for folder in folders}), History.read(path)
+    blank = _blank(manifest, invocation, order)
+    blank["folders"] = names
+    recorded = history.invocation.get("references") if history.invocation else None
+    if recorded and recorded | {"values": {}, "late": False} == blank:
+        return recorded
+    found = filled(blank, order, manifest["layout"], read_references(folders), path)
+    return found | {"late": bool(history.replies)}
+
+
+def with_references(run: RunResults, others: Sequence[RunResults]) -> RunResults:
+    """As if it had recorded these. Its folder holds only its sample, so they must supply the rest."""
+    config, population = run.manifest.get("config", {}), run.invocation["population"]
+    sampling = Sampling(
+        **{key: config[key] for key in ("where", "ids", "by_video") if key in config},
+        seed=run.invocation["seed"],
+    )
+    same_task = [other for other in others if other.manifest["task"] == run.manifest["task"]]
+    questions = {
+        result.question.id: replace(result.question, bundle=None)
+        for one in (run, *same_task)
+        for result in one.results
+        if not result.question.rotation_of
+    }
+    order, found = whole_order(list(questions.values()), sampling, population["strata"])
+    if found["questions"] != population["questions"]:
+        raise UsageError(
+            f"{run.path} samples {population['questions']:,} questions, but it and the references hold "
+            f"{found['questions']:,} between them. Name a run on the same whole benchmark, or use "
+            f"`asynceval resume {run.path} --reference FOLDER`, which reads the benchmark itself."
+        )
+    references = filled(
+        _blank(run.manifest, run.invocation, order), order, run.manifest["layout"], others, run.path
+    )
+    return replace(run, invocation=run.invocation | {"references": references | {"late": True}})
+
+
+def _blank(manifest: Manifest, invocation: InvocationRecord, order: Sequence[Unit]) -> References:
+    questions = [question for unit in order for question in unit if question.answer]
+    return blank_references(questions, main_metric(manifest["layout"]), invocation["population"]["strata"])
