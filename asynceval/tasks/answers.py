@@ -62,7 +62,7 @@ class Answers:
             grader = self.grader
         if not options and grader in _WITH_OPTIONS:
             row.fail("question", f"has no options, which the grader '{grader}' needs. Add them.")
-        elif self.form != "none" and row.cells.get("answer") != [] and not _is_empty(row):
+        elif self.form != "none" and _is_answered(row):
             if options and grader in (None, "choice"):
                 return Asked(text, options, None, [self._letter(row, options)])
             golds = row.read("answer", lambda cell: _golds(cell, grader or "judge-score", options), [""])
@@ -81,22 +81,20 @@ class Answers:
             texts = row.items("options", self.option_separator)
         if len(texts) == 1 and texts[0].lower() in PLACEHOLDERS:
             texts = []
-        spread = self.spread(tuple(row.cells))
-        in_columns = [row.optional(column) for column in spread]
-        if any(texts) and any(in_columns):
-            row.fail(
-                "options", f"is filled in, and so is a column such as '{spread[0]}'. Keep one of the two."
-            )
-        if any(texts):
-            return choices.lettered(row, "options", choices.without_letters(texts))
-        return (
-            choices.lettered(row, spread[0], choices.without_letters(in_columns)) if any(in_columns) else None
-        )
+        column, spread = "options", self.spread(tuple(row.cells))
+        if spread and any(in_columns := list(map(row.optional, spread))):
+            if any(texts):
+                row.fail(
+                    column, f"is filled in, and so is a column such as '{spread[0]}'. Keep one of the two."
+                )
+            else:
+                column, texts = spread[0], in_columns
+        return choices.lettered(row, column, choices.without_letters(texts)) if any(texts) else None
 
     def _packed(self, row: Row, text: str, grader: str | None) -> tuple[str, dict[str, str]] | None:
         """An open question may end in a lettered list, so it takes a gold among them to make them options."""
         on_lines = choices.packed_options(text)
-        if on_lines and (self.form not in ("auto", "text") or _is_empty(row)):
+        if on_lines and (self.form not in ("auto", "text") or not _is_answered(row)):
             return on_lines
         found = on_lines or choices.packed_options(text, choices.OPTION_IN_LINE)
         if found and grader not in _WITH_OPTIONS:
@@ -137,9 +135,9 @@ class Answers:
         return ""
 
 
-def _is_empty(row: Row) -> bool:
+def _is_answered(row: Row) -> bool:
     cell = row.cells.get("answer")
-    return not isinstance(cell, list) and not row.optional("answer")
+    return bool(cell if isinstance(cell, list) else row.optional("answer"))
 
 
 def _golds(cell: object, grader: str, options: Mapping[str, str] | None) -> list[str]:

@@ -20,8 +20,8 @@ _OPTIONS_HEADING = re.compile(r"(?<=[\n?.] |.\n)(?:options|choices):\Z", re.IGNO
 
 def lettered(row: Row, column: str, texts: Sequence[str]) -> dict[str, str]:
     """An empty text leaves its letter out, so that the others keep theirs."""
-    options = {letter: text for letter, text in zip(LETTERS, texts, strict=False) if text}
-    if any(texts[len(LETTERS) :]):
+    options = {LETTERS[place]: text for place, text in enumerate(texts[: len(LETTERS)]) if text}
+    if len(texts) > len(LETTERS) and any(texts[len(LETTERS) :]):
         row.fail(column, f"has {len(texts)} options, and the most is {len(LETTERS)}.")
     elif len(options) < 2:
         row.fail(column, 'needs two options or more. Write them as ["red", "blue"] or red | blue.')
@@ -30,6 +30,8 @@ def lettered(row: Row, column: str, texts: Sequence[str]) -> dict[str, str]:
 
 def without_letters(texts: list[str]) -> list[str]:
     """Drops `A. `, `B. ` and so on, if every option starts with its own letter."""
+    if texts and texts[0] and not LETTERED.match(texts[0]):
+        return texts
     bare = []
     for letter, text in zip(ascii_uppercase, texts, strict=False):
         found = LETTERED.fullmatch(text)
@@ -66,8 +68,9 @@ def published_gold(row: Row, column: str, options: Mapping[str, str]) -> str:
 
 def letters_with_text(answer: str, options: Mapping[str, str]) -> list[str]:
     """Exact matches or, failing those, matches apart from how they were typed."""
+    if (loose := plain(answer)) not in map(plain, options.values()):
+        return []
     exact = [letter for letter, text in options.items() if text == answer]
-    loose = plain(answer)
     return exact or [letter for letter, text in options.items() if plain(text) == loose]
 
 

@@ -84,7 +84,7 @@ class QuestionReader:
     def _question(self, row: Row) -> Question:
         name = row.claim("id", self._id(row), self._seen)
         text, options, grader, golds = self._answers.read(row)
-        labels = tuple(self._labels(row))
+        labels, cells = tuple(self._labels(row)), row.cells
         return Question(
             id=name,
             text=text,
@@ -92,9 +92,9 @@ class QuestionReader:
             alternatives=tuple(golds[1:]),
             options=options,
             grader=grader,
-            clips=self._read_clips(row),
-            images=self._read_images(row),
-            group=row.optional_name("group") or None,
+            clips=self._read_clips(row) if "video" in cells or "start" in cells or "end" in cells else (),
+            images=self._read_images(row) if cells.get(IMAGE) is not None else (),
+            group=row.optional_name("group") or None if "group" in cells else None,
             tags=self._shared_tags(labels),
             fields=self._fields(row, dict(labels)) if self._placeholders else None,
         )
@@ -147,9 +147,7 @@ class QuestionReader:
         return self._shared_clips(tuple(paths), start, end)
 
     def _read_images(self, row: Row) -> tuple[Source, ...]:
-        if (cell := row.cells.get(IMAGE)) is None:
-            return ()
-        images = []
+        cell, images = row.cells[IMAGE], []
         items: list[object] = row.read(IMAGE, as_list, []) if isinstance(cell, str | list) else [cell]
         for item in items:
             # Hugging Face's tables hold an image as {"bytes": ..., "path": ...}.
@@ -174,7 +172,9 @@ def _paths(row: Row, column: str, written: list[str], *, links: bool = False) ->
 
 def as_label(cell: object) -> Label:
     """A column that we only carry along never stops a run. A list, even as text, is several values."""
-    if isinstance(cell, str) and cell.startswith(("['", '["', "[]")) and cell.endswith("]"):
+    if isinstance(cell, str):
+        if not (cell.endswith("]") and cell.startswith(("['", '["', "[]"))):
+            return as_text(cell)
         cell = as_list(cell)
     if isinstance(cell, list | tuple):
         labels = [as_label(item) for item in cell]

@@ -30,6 +30,8 @@ class Nesting:
 
     def rows(self, item: Any) -> list[Record]:
         """Of one line, or one item of a list. If it holds none it is given back, to be found at fault."""
+        if isinstance(item, dict) and self._is_row(item):
+            return [Record(item)]
         return list(self._below(item, {}, (), False)) or [Record(item)]
 
     def rows_of_document(self, document: Any) -> list[Record] | None:

@@ -41,7 +41,8 @@ def json_records(path: Path, encoding: str, columns: Columns, problems: Problems
         for number, line in enumerate(file, 1):
             if text := _content(line):
                 try:
-                    yield from ((number, row) for row in nesting.rows(_parse(text)))
+                    for row in nesting.rows(_parse(text)):
+                        yield number, row
                 except json.JSONDecodeError as error:
                     problems.add(path, number, None, _explained(error))
 

@@ -60,10 +60,10 @@ class Row:
         return self.read(column, as_text, "")
 
     def text(self, column: str) -> str:
-        return self._filled(column, self.optional(column))
+        return self.read(column, as_text, "") or self._empty(column)
 
     def name(self, column: str) -> str:
-        return self._filled(column, self.read(column, as_name, ""))
+        return self.read(column, as_name, "") or self._empty(column)
 
     def optional_name(self, column: str) -> str:
         name = self.read(column, as_name, "")
@@ -93,7 +93,11 @@ class Row:
         return start, end
 
     def items(self, column: str, separator: str | None = None) -> list[str]:
-        return self.read(column, lambda cell: list(map(as_text, as_list(cell, separator))), [])
+        try:
+            return list(map(as_text, as_list(self.cells.get(column), separator)))
+        except ValueError as error:
+            self.fail(column, str(error))
+            return []
 
     def label(self, column: str) -> str:
         return self.origin.problems.one_spelling(column, self.optional(column))
@@ -120,7 +124,6 @@ class Row:
                     "marks thousands. Write times with one kind of mark.",
                 )
 
-    def _filled(self, column: str, text: str) -> str:
-        if not text:
-            self.fail(column, "is empty. Fill it in, or delete the row.")
-        return text
+    def _empty(self, column: str) -> str:
+        self.fail(column, "is empty. Fill it in, or delete the row.")
+        return ""

@@ -47,9 +47,9 @@ def as_text(value: object) -> str:
                 unicodedata.normalize("NFC", well_formed(text)).strip(_INVISIBLE).replace("\xa0", " ").strip()
             )
         # ="0008" is how a CSV keeps a spreadsheet from changing a cell.
-        if text[:2] == '="' and text[-1] == '"':
+        if '"' in text and text[:2] == '="' and text[-1] == '"':
             text = text[2:-1]
-        return text.replace("\r\n", "\n")
+        return text.replace("\r\n", "\n") if "\r" in text else text
     if value is None:
         return ""
     if isinstance(value, float):
@@ -80,7 +80,7 @@ def as_name(value: object) -> str:
         raise ValueError(
             f"a spreadsheet has turned it into {text}. Restore it, in a column formatted as text."
         )
-    return text[1:] if text.startswith("'") and re.match(r"'[-+=@\d]", text) else text
+    return text[1:] if "'" in text and re.match(r"'[-+=@\d]", text) else text
 
 
 def as_seconds(value: object, *, decimal_comma: bool = False) -> float | None:
@@ -121,8 +121,10 @@ def as_list(value: object, separator: str | None = None) -> list[object]:
         items = _bracketed(text)
         if items is not None:
             return items
-    separator = separator or next((mark for mark in "\n|;" if mark in text), "\n")
-    return list(text.split(separator)) if text else []
+    for mark in [separator] if separator else "\n|;":
+        if mark in text:
+            return list(text.split(mark))
+    return [text] if text else []
 
 
 def _bracketed(text: str) -> list[object] | None:
