@@ -32,7 +32,9 @@ class TaskOptions(Settings):
             for problem in error.errors():
                 name = str(problem["loc"][0]) if problem["loc"] else ""
                 if name in known or not name:
-                    lines.append(f"Task option '{name}' cannot be {problem['input']!r}. {problem['msg']}.")
+                    why = problem["msg"].removeprefix("Value error, ")
+                    why = why[:1].upper() + why[1:]
+                    lines.append(f"Task option '{name}' cannot be {problem['input']!r}. {why}.")
                 else:
                     hint = did_you_mean(name, known)
                     lines.append(f"Unknown task option '{name}'.{hint} Known: {', '.join(known)}.")
