@@ -91,7 +91,7 @@ def reusing(
                 [*(folders[twin] for twin in twins[plan]), *(opened[path] for path in paths)]
             )
             sources[plan] = [one for one in found if one is not folder and _may_stand_in(one, plan, notify)]
-        yield Reuse(sources, {plan for plan in folders if twins[plan]})
+        yield Reuse(sources, {plan for plan in folders if _shares_requests(plan, twins[plan])})
 
 
 def held_elsewhere(plan: RunPlan, folder: FolderView) -> Iterator[str]:
@@ -108,6 +108,11 @@ def held_elsewhere(plan: RunPlan, folder: FolderView) -> Iterator[str]:
             if count and (plan.manifest["simulated"] or not theirs.simulated):
                 held = counted(count, "reply", "replies")
                 yield f"{path} holds {held} that this would buy. Add --reuse {path} to copy them."
+
+
+def _shares_requests(plan: RunPlan, others: list[RunPlan]) -> bool:
+    ours = {entry.request for entry in plan.entries} if others else set()
+    return any(entry.request in ours for other in others for entry in other.entries)
 
 
 def _runs_in(path: Path) -> list[Path]:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, cast
 
@@ -65,6 +65,9 @@ class Shared:
     admission: Admission
     reuse: Reuse
     notify: Callable[[str], None]
+    questions: Counter[object] = field(default_factory=Counter)
+    asking: Counter[object] = field(default_factory=Counter)
+    """For each model's pool, the questions of all its runs, and those that it has now."""
 
 
 class Execution:
@@ -80,6 +83,7 @@ class Execution:
         }
         for ask in plan.asks_with_media(folder.history):
             ask.prompter.announce(ask.entry.question, shared.media)
+        shared.questions[self._senders.get("model")] += len(plan.entries)
         self._at_stage: Counter[Stage] = Counter()
         self._prefixes = shared_prefixes(plan, folder.history)
         self._has_twins = shared.reuse.has_twins(plan)
@@ -362,17 +366,26 @@ class Execution:
             return False
         lookahead = LOOKAHEAD_PER_DECODER * max(2, self._shared.media.workers)
         ahead = at_stage["preparing"] + at_stage["asking"] + at_stage["following"] * self._has_twins
-        return ahead < (model.capacity if model else 0) + lookahead
+        # Of a pool that runs share, each has a part by its size, and whatever the others leave unused.
+        capacity, others = model.capacity if model else 0, self._shared.asking[model] - at_stage["asking"]
+        part = capacity * len(self.plan.entries) / self._shared.questions[model]
+        unused = capacity - others if at_stage["preparing"] < lookahead else 0
+        return ahead < max(part, unused) + lookahead
+
+    def _count(self, stage: Stage, change: int) -> None:
+        self._at_stage[stage] += change
+        if stage == "asking":
+            self._shared.asking[self._senders.get("model")] += change
 
     def _move(self, started: _Started, stage: Stage) -> None:
-        self._at_stage[started.stage] -= 1
-        self._at_stage[stage] += 1
+        self._count(started.stage, -1)
+        self._count(stage, 1)
         started.stage = stage
         self._room.set()
 
     def _finish(self, step: Step, task: asyncio.Task[None]) -> None:
         started = self._started.pop(task)
-        self._at_stage[started.stage] -= 1
+        self._count(started.stage, -1)
         if started.request:
             started.request.abandon()
         error = Halted() if task.cancelled() else task.exception()

@@ -9,6 +9,7 @@ import pytest
 
 from asynceval import UsageError, load_run
 from asynceval.engine.configuration import build_suite
+from asynceval.pool import Pool
 from tests.release.test_release import RELEASE
 from tests.rig import Session, command, completion, error, number_of, scripted, write_questions
 
@@ -211,3 +212,25 @@ async def test_a_folder_from_someone_else_runs_nothing(ten, edit, words):
         Path("run/run.json").write_text(json.dumps(manifest))
         assert words in (await cli("resume", "run", "--sample", 2, status=2)).stderr
     assert not Path("ran").exists()
+
+
+async def test_the_runs_on_a_pool_prepare_one_window_of_requests_between_them(tmp_path, monkeypatch):
+    monkeypatch.setattr("asynceval.engine.run.LOOKAHEAD_PER_DECODER", 1)
+    tasks = [
+        {"name": "custom", "data": write_questions(tmp_path / f"{n}.jsonl", 30, id=lambda i, n=n: f"{n}-{i}")}
+        for n in range(4)
+    ]
+    open_now, most, ask = set(), [], Pool.ask
+
+    async def counted(pool, request, *rest, **options):
+        open_now.add(token := object())
+        most.append(len(open_now))
+        try:
+            return await ask(pool, request, *rest, **options)
+        finally:
+            open_now.remove(token)
+
+    monkeypatch.setattr(Pool, "ask", counted)
+    async with scripted("A") as server:
+        await Session(tasks=tasks, base_url=server.url, concurrency=20, workers=1)
+    assert len(most) == 120 and 20 <= max(most) < 50
