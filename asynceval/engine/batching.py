@@ -3,9 +3,7 @@
 import asyncio
 import time
 import uuid
-from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -18,6 +16,7 @@ from asynceval.core.text import counted
 from asynceval.engine.attempts import PaidRequest, settlement
 from asynceval.engine.hosted import HostedModel
 from asynceval.pool import Pool, Pools
+from asynceval.pool.batch_queue import BatchQueue
 from asynceval.providers.base import WHOLE_BATCH, Body, ProviderError
 from asynceval.providers.bodies import body_size
 from asynceval.store.writing import RunFolder
@@ -43,42 +42,8 @@ def _open_batches(folder: RunFolder) -> dict[str, list[AttemptRecord]]:
 class _Waiting:
     request: Request
     paid: PaidRequest
-    size: int
+    tokens: int
     result: asyncio.Future[Reply | Failure]
-
-
-class BatchQueue:
-    """The provider's queue, as our batches for one model find it. Once it was full they go one at a time."""
-
-    def __init__(self) -> None:
-        self.most_requests: int | None = None
-        """Half of a batch that did not fit though it was our only one."""
-        self._crowded = False
-        self._active = self._entered = 0
-        self._changed = asyncio.Condition()
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[Callable[[int], bool]]:
-        """Gives a function for the size of a batch that did not fit, which says whether to try again."""
-        async with self._changed:
-            await self._changed.wait_for(lambda: not (self._crowded and self._active))
-        self._active += 1
-        self._entered += 1
-        alone, entered = self._active == 1, self._entered
-
-        def did_not_fit(size: int) -> bool:
-            self._crowded = True
-            if alone and entered == self._entered:
-                self.most_requests = size // 2 or None
-                return size > 1
-            return True
-
-        try:
-            yield did_not_fit
-        finally:
-            self._active -= 1
-            async with self._changed:
-                self._changed.notify_all()
 
 
 class Batcher:
@@ -107,7 +72,8 @@ class Batcher:
 
     @property
     def waiting(self) -> dict[str, int]:
-        return {"batch": len(self._tasks)} if self._tasks else {}
+        cause = "room in the batch queue" if self._queue.taken else "batch results"
+        return {cause: len(self._tasks)} if self._tasks else {}
 
     async def ask(
         self, request: Request, paid: PaidRequest, priority: int = 0, *, failed_before: bool = False
@@ -154,7 +120,8 @@ class Batcher:
     def _enqueue(self, request: Request, paid: PaidRequest, size: int) -> asyncio.Future[Reply | Failure]:
         if len(self._gathered) >= self._api.max_requests or self._gathered_bytes + size > self._api.max_bytes:
             self._flush()
-        waiting = _Waiting(request, paid, size, asyncio.get_running_loop().create_future())
+        tokens = self._model.provider.estimate(request.shape).expected
+        waiting = _Waiting(request, paid, tokens, asyncio.get_running_loop().create_future())
         self._gathered.append(waiting)
         self._gathered_bytes += size
         self._last_queued = time.monotonic()
@@ -178,35 +145,18 @@ class Batcher:
         return task
 
     async def _see_through(self, members: list[_Waiting]) -> None:
-        while members := [member for member in members if not member.result.done()]:
-            async with self._queue.turn() as did_not_fit:
-                try:
-                    ended = await self._send(members[: self._queue.most_requests])
-                except (
-                    Exception
-                ) as error:  # The attempts stay open, and the next invocation looks for the batch.
-                    for member in members:
-                        if not member.result.done():
-                            member.result.set_exception(error)
-                    return
-                full = [
-                    result
-                    for _, result in ended
-                    if isinstance(result, Failure) and result.cause is Cause.QUEUE_FULL
-                ]
-                if full and did_not_fit(len(ended)):
-                    self._notify(
-                        "The batch queue is full, so batches now go one at a time, in sizes that fit."
-                    )
-                    ended = [(member, result) for member, result in ended if result != full[0]]
-                elif full:
-                    why = f"its batch queue has no room even for one request: {full[0].message}"
-                    ended = [
-                        (member, replace(full[0], action=Action.STOP, message=why)) for member in members
-                    ]
-            for member, result in ended:
+        try:
+            while members := [member for member in members if not member.result.done()]:
+                async with self._queue.turn([member.tokens for member in members]) as turn:
+                    for member, result in await self._send(members[: turn.count]):
+                        if isinstance(result, Failure) and result.cause is Cause.QUEUE_FULL:
+                            turn.refusal = result.message
+                        elif not member.result.done():
+                            member.result.set_result(result)
+        except Exception as error:  # Attempts that are open stay so, and the next invocation looks for them.
+            for member in members:
                 if not member.result.done():
-                    member.result.set_result(result)
+                    member.result.set_exception(error)
 
     async def _send(self, members: list[_Waiting]) -> list[tuple[_Waiting, Reply | Failure]]:
         tag, begun = _new_tag(), []
@@ -293,12 +243,13 @@ class Batchers:
 
     def __init__(self, pools: Pools, invocation: Invocation, notify: Callable[[str], None]) -> None:
         self._pools, self._invocation, self._notify = pools, invocation, notify
-        self._queues: dict[HostedModel, BatchQueue] = defaultdict(BatchQueue)
+        self._queues: dict[HostedModel, BatchQueue] = {}
         self._made: list[Batcher] = []
 
     def batcher(self, folder: RunFolder, model: HostedModel, more_coming: Callable[[], bool]) -> Batcher:
         pool, poll = self._pools.pool(model.provider), self._invocation.batch_poll
-        self._made.append(Batcher(folder, model, pool, self._queues[model], poll, more_coming, self._notify))
+        queue = self._queues.setdefault(model, BatchQueue(model.settings, poll, self._notify))
+        self._made.append(Batcher(folder, model, pool, queue, poll, more_coming, self._notify))
         return self._made[-1]
 
     async def collect_earlier(self, folder: RunFolder, models: Sequence[HostedModel]) -> None:

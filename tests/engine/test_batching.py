@@ -122,8 +122,7 @@ async def test_a_queue_that_holds_a_tenth_of_the_run_gets_batches_that_fit(optio
     card = await Session(**options | {"data": data, "judge": None})
     assert (card["complete"], len(simulator.ledger.billed("m"))) == (True, 100)
     assert card["cost_usd"] == pytest.approx(simulator.ledger.cost)
-    # Batches of 100, 50, 25 and 12 are refused once each, and then 17 go through.
-    assert card["spend"]["requests"] == 187 + 100
+    assert card["spend"]["requests"] == 2 * 100
 
 
 async def test_a_batch_that_meets_another_of_ours_waits_and_is_not_halved(options, simulator):
