@@ -12,7 +12,7 @@ from typing import Literal, TypeVar
 from asynceval.core.errors import RunStopped, VideoError
 from asynceval.core.reply import Action, Cause, Failure, Reply
 from asynceval.core.request import Request, Text
-from asynceval.pool.billing import with_doubt
+from asynceval.pool.billing import Doubt
 from asynceval.pool.concurrency import MOST
 from asynceval.pool.dispatch import Demand, Dispatcher
 from asynceval.pool.estimates import Estimator
@@ -22,13 +22,13 @@ from asynceval.pool.redaction import Redactor
 from asynceval.pool.retries import Tries, retry
 from asynceval.pool.transport import TimeLimit, Transport
 from asynceval.pool.unmetered import Unmetered
-from asynceval.pool.uploads import FileClient
+from asynceval.pool.uploads import FileClient, describe_uploads
 from asynceval.pool.witnesses import PROBE, Witnesses
 from asynceval.providers.base import Access, Dimension, FileApi, HttpResponse, Provider, ProviderError, Send
 
 T = TypeVar("T")
 FILE_CAUSES = (Cause.FILE_GONE, Cause.FILE_NOT_READY)
-Wait = Literal["quota", "uploads", "endpoint"]
+Wait = Literal["quota", "uploads", "retries"]
 
 
 class Pool:
@@ -55,6 +55,7 @@ class Pool:
         }
         self._estimator = Estimator(provider.quota_rules, provider.model.max_output_tokens)
         self._witnesses = Witnesses(lambda: not any(member.up for member in members))
+        self._doubt = Doubt()
         self._waiting: Counter[Wait] = Counter()
         """Outside the queue: for an upload, or for the time of a retry."""
         self._limit = TimeLimit(self._model.timeout, self._model.flag("timeout"))
@@ -64,23 +65,23 @@ class Pool:
     def capacity(self) -> int:
         """The requests that it would keep in flight now, and those that wait to be tried again."""
         slots = sum(member.concurrency.limit for member in self._members if not member.retired) or 1
-        return slots + min(self._waiting["quota"] + self._waiting["endpoint"], MOST)
+        return slots + min(self._waiting["quota"] + self._waiting["retries"], MOST)
 
     @property
     def waiting(self) -> dict[str, int]:
         """How many requests wait for each cause. A free slot is none, nor a retry while others are sent."""
-        waiting = self._waiting.copy()
-        if self.in_flight:
-            del waiting["quota"], waiting["endpoint"]
+        waits = {"quota": 0, "retries": 0}
+        if not self.in_flight:
+            waits = {"quota": self._waiting["quota"], "retries": self._waiting["retries"]}
         up = [member for member in self._members if member.up]
         if not up:
-            waiting["endpoint"] += self._dispatcher.queued + self._witnesses.waiting
+            waits["server to recover"] = (
+                waits.pop("retries") + self._dispatcher.queued + self._witnesses.waiting
+            )
         elif any(member.in_flight < member.concurrency.limit and not member.sending_bytes for member in up):
-            waiting["quota"] += self._dispatcher.queued
-        stores = {member.uploads for member in self._members}
-        ready, wanted = sum(store.ready for store in stores), sum(store.wanted for store in stores)
-        names = {"uploads": f"uploads ({ready:,}/{wanted:,} videos)"}
-        return {names.get(cause, cause): count for cause, count in (+waiting).items()}
+            waits["quota"] += self._dispatcher.queued
+        waits[describe_uploads({member.uploads for member in self._members})] = self._waiting["uploads"]
+        return {cause: count for cause, count in waits.items() if count}
 
     @property
     def in_flight(self) -> int:
@@ -148,7 +149,7 @@ class Pool:
     async def _rest(self, inquiry: Inquiry, seconds: float) -> None:
         if not inquiry.rate_limited:
             seconds = min(seconds, inquiry.ends_at - self._clock())
-        with self._waiting_for("quota" if inquiry.rate_limited else "endpoint"):
+        with self._waiting_for("quota" if inquiry.rate_limited else "retries"):
             await self._dispatcher.sleep(seconds)
 
     async def _attempt(self, inquiry: Inquiry) -> Reply | Failure:
@@ -222,7 +223,7 @@ class Pool:
         finally:
             self._witnesses.ended(serial)
         now = self._clock()
-        result = self._read(response, now - (slot.sent_at or began))
+        result = self._read(response, now - (slot.sent_at or began), probe=probe)
         inquiry.attempts.end(result, now - began)
         if isinstance(response, HttpResponse):
             member.quota.observe(self._provider.read_quota(response.headers, time.time()))
@@ -238,10 +239,14 @@ class Pool:
             self._failed(inquiry, request, slot, serial, result)
         return result
 
-    def _read(self, response: HttpResponse | Failure, waited: float) -> Reply | Failure:
+    def _read(self, response: HttpResponse | Failure, waited: float, *, probe: bool) -> Reply | Failure:
         status = None if isinstance(response, Failure) else response.status
         result = response if isinstance(response, Failure) else self._provider.read(response)
-        return self.redacted(with_doubt(result, status, waited) if isinstance(result, Failure) else result)
+        if isinstance(result, Failure):
+            result = self._doubt.marked(result, status, waited)
+        elif not probe and result.status != "blocked":
+            self._doubt.answered(waited)
+        return self.redacted(result)
 
     def _failed(self, inquiry: Inquiry, request: Request, slot: Slot, serial: int, failure: Failure) -> None:
         member, now, probe = slot.member, self._clock(), request is PROBE

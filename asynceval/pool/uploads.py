@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,6 +65,8 @@ class Uploads:
         self._unusable: dict[Path, Failure] = {}
         self._locks: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._slots = asyncio.Semaphore(UPLOADS_AT_ONCE)
+        self.full = False
+        """Whether the last upload was refused for want of room."""
 
     @property
     def wanted(self) -> int:
@@ -128,10 +130,14 @@ class Uploads:
         while True:
             await client.sleep(0)  # The run may have been halted meanwhile.
             try:
-                return await client.api.upload(client.send, client.access, video)
+                file = await client.api.upload(client.send, client.access, video)
             except ProviderError as error:
-                if error.failure.cause is not Cause.RATE_LIMIT or not await self._make_room(video, client):
+                self.full = error.failure.cause is Cause.RATE_LIMIT
+                if not self.full or not await self._make_room(video, client):
                     raise
+            else:
+                self.full = False
+                return file
 
     async def _make_room(self, video: Video, client: FileClient) -> bool:
         """Gives up the file that has been idle longest, waiting for one if need be. False if none is."""
@@ -232,6 +238,13 @@ class Uploads:
         except OSError as error:
             self._notify(f"Cannot write to {self._folder} ({error.strerror}): a restart will upload again.")
         return handle
+
+
+def describe_uploads(stores: Collection[Uploads]) -> str:
+    """What a request that waits for its videos is waiting for."""
+    cause = "room for uploads" if any(store.full for store in stores) else "uploads"
+    ready, wanted = sum(store.ready for store in stores), sum(store.wanted for store in stores)
+    return f"{cause} ({ready:,}/{wanted:,} videos)"
 
 
 def _gone(failure: Failure) -> bool:

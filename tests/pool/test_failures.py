@@ -7,7 +7,7 @@ from asynceval.core.errors import RunStopped
 from asynceval.core.reply import Cause
 from asynceval.core.settings import Judge
 from asynceval.providers import load_provider
-from benchmarks.quota_virtual import error, keep_busy, now, virtual_pools
+from benchmarks.quota_virtual import completion, error, keep_busy, now, prompt_of, virtual_pools
 from tests.pool.support import (
     REFUSED,
     TIMED_OUT,
@@ -143,7 +143,7 @@ async def test_an_outage_of_any_kind_that_meets_two_questions_is_waited_out_with
     async with host.pool(concurrency=1) as pool:
         asks = asyncio.create_task(ask_all(pool, 3))
         await asyncio.sleep(100)
-        assert pool.waiting == {"endpoint": 2}
+        assert pool.waiting == {"server to recover": 2}
         assert not failures(await asks)
     assert max(host.prompts.count(number) for number in "012") == 3
 
@@ -166,11 +166,26 @@ async def test_a_host_that_answers_only_probes_stops_the_run():
     assert len(set(host.prompts)) < 200
 
 
-@pytest.mark.parametrize(("seconds", "billed"), [(0.05, False), (30, True)])
+@pytest.mark.parametrize(
+    ("reply_takes", "error_takes", "billed"),
+    [
+        (None, 0.05, False),
+        (None, 0.1, True),
+        (None, 30, True),
+        (0.01, 0.05, False),
+        (0.2, 0.1, True),
+        (5, 0.2, False),
+        (60, 0.3, True),
+    ],
+)
 @virtual
-async def test_only_an_instant_error_counts_as_unserved(seconds, billed):
-    async with virtual_pools(lambda _: asyncio.sleep(seconds, error(503))) as pools:
-        failure = await pools.pool(provider(max_attempts=1)).ask(question(), Log())
+async def test_only_an_error_far_quicker_than_a_reply_counts_as_unserved(reply_takes, error_takes, billed):
+    outcomes = {"good": (reply_takes, completion()), "q": (error_takes, error(503))}
+    async with virtual_pools(lambda request: asyncio.sleep(*outcomes[prompt_of(request)])) as pools:
+        pool = pools.pool(provider(max_attempts=1))
+        if reply_takes:
+            await pool.ask(question("good"), Log())
+        failure = await pool.ask(question(), Log())
     assert failure.maybe_billed is billed
 
 

@@ -174,7 +174,7 @@ async def test_a_small_store_delays_videos_in_sight_and_uploads_each_once():
     async with store.pool() as pool:
         asks = asyncio.create_task(ask_about(pool, "aabbccddeeffgghh"))
         await asyncio.sleep(5)
-        assert pool.waiting == {"uploads (2/8 videos)": 12}
+        assert pool.waiting == {"room for uploads (2/8 videos)": 12}
         assert not failures(await asks)
     assert (store.uploads.total(), "files/theirs" in store.files) == (8, True)
     assert now() < 20

@@ -16,7 +16,7 @@ KEYS = dict.fromkeys(["OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GEMINI_API_KEY"], 
 @pytest.mark.parametrize(("name", "path"), [("openai", "/v1"), ("anthropic", ""), ("gemini", "")])
 async def test_faults_lose_nothing_and_whatever_was_billed_is_flagged(tmp_path, monkeypatch, name, path):
     monkeypatch.setattr("asynceval.pool.retries.backoff", lambda _: 0.01)
-    monkeypatch.setattr("asynceval.pool.billing.INSTANT_SECONDS", 60)  # However loaded this machine is.
+    monkeypatch.setattr("asynceval.pool.billing.INSTANT_SECONDS", (60, 60))  # However loaded this machine is.
     faults = "server-error,overloaded,html,reset,hang,drip,cut,malformed"
     settings = SimulatorSettings(fault_rate=0.3, faults=faults, reply="A", hang_seconds=0.1)
     logs = [Log() for _ in range(40)]
