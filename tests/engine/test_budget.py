@@ -157,7 +157,7 @@ async def test_precision_stops_at_the_same_place_whichever_replies_are_fast(tmp_
     quirk=st.sampled_from([{}, {"report_usage": False}, {"gateway_seconds": 0.0025}, {"broken_rate": 0.1}]),
 )
 @example(prices=(0.1, 200), room=12, concurrency=8, fault_rate=0.1, kills=[5], seed=0, quirk={})
-@patch("asynceval.pool.billing.INSTANT_SECONDS", 0.001)  # This host works for a millisecond or more.
+@patch("asynceval.pool.billing.INSTANT_SECONDS", (0.001, 0.001))  # This host is that quick.
 def test_the_simulators_ledger_never_passes_the_cap(
     prices, room, concurrency, fault_rate, kills, seed, quirk
 ):
