@@ -445,7 +445,8 @@ def _read_again(folder: FolderView, step: Grade, asked: str) -> VerdictRecord | 
 
 def _asked(plan: RunPlan, request: Request) -> str:
     texts = [part.text for part in request.parts if isinstance(part, Text)]
-    return digest(plan.graders.record["grader"], texts, length=12)
+    judge = plan.graders.judge
+    return digest(judge and (judge.settings.name, judge.request_settings), texts, length=12)
 
 
 def _record(step: Grade, fields: dict[str, Any]) -> VerdictRecord:

@@ -99,6 +99,16 @@ async def test_another_tolerance_reads_the_judges_extraction_again_but_another_j
     assert len(judge.bodies) == sent + 1
 
 
+async def test_replacing_one_of_the_judges_templates_buys_only_its_verdicts(tmp_path):
+    (tmp_path / "t.txt").write_text("{question} Is {reply} the same as {answer}?")
+    async with saying(CASES, 3) as model, saying(CASES, 4) as judge:
+        options = {"base_url": model.url, **judged_by(judge), **benchmark(tmp_path, CASES)}
+        first = await Session(**options)
+        judge.bodies.clear()
+        second = await Session(templates={"judge_yes_no": tmp_path / "t.txt"}, **options)
+    assert (judge.asked, second["metrics"]) == ([7], first["metrics"])
+
+
 async def test_a_column_reaches_the_rubric_and_an_unknown_one_costs_nothing(tmp_path):
     cases, rubric = CASES[-1:], tmp_path / "rubric.txt"
     async with saying(cases, 3) as model, saying(cases, 4) as judge:
