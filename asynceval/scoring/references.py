@@ -80,7 +80,7 @@ class Estimator:
             if fit := self._using(np.delete(self._known, column, axis=1)).fit(held, values):
                 plain = tally(values, units[held]).variance * (1 - len(set(units[held])) / (units[-1] + 1))
                 shares += [min(fit.variance / plain, 1.0)] if plain else []
-        return median(shares or [TYPICAL_VARIANCE])
+        return float(median(shares or [TYPICAL_VARIANCE]))
 
 
 def referenced(run: RunResults, table: Table, metric: Metric, plain: Estimate) -> Referenced | None:

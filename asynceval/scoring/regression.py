@@ -71,12 +71,12 @@ class Regression:
         most, padding = inside * (1 - inside), _PADDING / self._unit_size
         plain = most * _relative_spread(values) * self._lone_variance
         spread = (n * residuals.var(ddof=1) + padding * plain) / (n + padding)
-        variance = (1 / n - 1 / count) * spread
+        variance = float((1 / n - 1 / count) * spread)
         own = slice(2, 2 + len(used))
         parts = x[:, own] * (slopes[own] + slopes[1] / len(used))
         variance += self._beyond_reach(self._reach[used], parts, residuals)
         doubt = (critical_value(n - 1) / Z) ** 2 if self._unit_size > 1 else 1
-        return Fit(mean, wilson(mean, most / (variance * doubt)), float(variance), used.tolist())
+        return Fit(mean, wilson(mean, most / (variance * doubt)), variance, used.tolist())
 
     def _features(self, rows: Column, used: Column) -> tuple[Column, Column]:
         """1, the references' mean, each reference and each stratum; and their penalties."""
