@@ -9,10 +9,10 @@ from aiohttp import web
 from click.testing import CliRunner
 
 from asynceval.cli import asynceval
-from asynceval.engine.configuration import build_suite
+from asynceval.config.building import build_suite
 from asynceval.engine.planning import make_plans
-from asynceval.engine.quote import probe, quote
 from asynceval.engine.runner import Runner
+from asynceval.quotes.quote import probe, quote
 from asynceval.scoring.scorecard import score_run
 
 

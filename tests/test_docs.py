@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from asynceval.config.building import build_suite
 from asynceval.core.plugins import load_plugin, registered
-from asynceval.engine.configuration import build_suite
 from asynceval.tasks import load_task
 from tests.conftest import ROOT
 from tests.rig import command

@@ -15,8 +15,8 @@ from asynceval.core.errors import UsageError
 if TYPE_CHECKING:
     from asynceval.core.settings import Config
     from asynceval.engine.plan import RunPlan
-    from asynceval.engine.quote import Quote
     from asynceval.engine.runner import Runner
+    from asynceval.quotes.quote import Quote
 
 T = TypeVar("T")
 Task: TypeAlias = AnyPath | Mapping[str, Any]
@@ -78,7 +78,7 @@ def plan(
 ) -> "Quote":
     """What `asynceval plan --json` prints for the same `run_suite`. It sends nothing unless `probe`."""
     from asynceval.display.quote import quote_view
-    from asynceval.engine import quote
+    from asynceval.quotes import quote
 
     plans, settings = _plan_suite(tasks, config, ablate, sweep, options, warn)
     if probe:
@@ -89,8 +89,8 @@ def plan(
 def resume(folder: AnyPath, **options: Any) -> Experiment:
     """Continues a run or an experiment from the settings that it stores, which `options` replace."""
     from asynceval.api.questions import refuse_questions
+    from asynceval.config.stored import stored_suite
     from asynceval.engine.planning import resume_plans
-    from asynceval.engine.resuming import stored_suite
 
     refuse_questions(options)
     if isinstance(options.get("task"), str | Path):
@@ -101,7 +101,7 @@ def resume(folder: AnyPath, **options: Any) -> Experiment:
 
 def _suite(tasks: Tasks, config: AnyPath | None, options: dict[str, Any], notify: Notify) -> list["Config"]:
     from asynceval.api.questions import with_questions_saved
-    from asynceval.engine.configuration import build_suite
+    from asynceval.config.building import build_suite
 
     notes = list[str]()
     given = with_questions_saved(options | ({} if tasks is None else {"task": tasks}))

@@ -18,11 +18,11 @@ from asynceval.core.reply import Cause, Usage
 from asynceval.core.request import Shape
 from asynceval.core.results import RunResults
 from asynceval.core.settings import Config, Invocation
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.planning import make_plans
 from asynceval.engine.runner import Runner
 from asynceval.providers.base import Dimension, Provider
+from asynceval.providers.hosted import HostedModel
 from asynceval.store.history import History
 from asynceval.store.reading import read_records
 from asynceval.store.writing import writable

@@ -74,8 +74,8 @@ def audit(folder: Path, task: str | None, as_json: bool, **flags: Any) -> None:
 
     from asynceval.cli.output import conclude, show
     from asynceval.cli.supervision import supervise
-    from asynceval.engine.regrade import second_opinion
-    from asynceval.engine.resuming import stored_task
+    from asynceval.config.stored import stored_task
+    from asynceval.regrade import second_opinion
     from asynceval.report.terminal import audit_view
     from asynceval.scoring.audit import audit_judges
     from asynceval.store import read_run

@@ -216,7 +216,7 @@ def command(params: Options, name: str | None = None) -> Callable[[Callable[...,
 
 
 def settings(flags: dict[str, Any], *, defaults: dict[str, Any] | None = None) -> "Config":
-    from asynceval.engine.configuration import build_config
+    from asynceval.config.building import build_config
 
     options = given(flags)
     return build_config(options.pop("config", None), options, defaults)
@@ -224,7 +224,7 @@ def settings(flags: dict[str, Any], *, defaults: dict[str, Any] | None = None) -
 
 def suite(flags: dict[str, Any]) -> list["Config"]:
     from asynceval.cli.output import notify
-    from asynceval.engine.configuration import build_suite
+    from asynceval.config.building import build_suite
 
     options, notes = given(flags), list[str]()
     configs = build_suite(options.pop("config", None), options, notes=notes)

@@ -8,16 +8,16 @@ from typing import Any
 
 import orjson
 
+from asynceval.config.stored import check_data, stored_suite
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.question import Question
 from asynceval.core.request import Image, Request, Text
 from asynceval.core.settings import Config, Model
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.planning import media_library
 from asynceval.engine.prompt import Prompter, Viewing
-from asynceval.engine.resuming import check_data, stored_suite
 from asynceval.engine.sample import select
 from asynceval.providers.base import Access
+from asynceval.providers.hosted import HostedModel
 from asynceval.store import read_prompts
 from asynceval.store.writing import writable
 from asynceval.tasks import load_task

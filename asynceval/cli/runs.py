@@ -40,8 +40,8 @@ def resume(folder: Path, as_json: bool, **flags: Any) -> None:
     """
     from asynceval.cli.output import notify
     from asynceval.cli.supervision import run_plans
+    from asynceval.config.stored import stored_suite
     from asynceval.engine.planning import resume_plans
-    from asynceval.engine.resuming import stored_suite
     from asynceval.race import entrants, stored_race
 
     configs = stored_suite(folder, options.given(flags), notify)
@@ -71,8 +71,8 @@ def plan(as_json: bool, probe: bool, **flags: Any) -> None:
     from asynceval.cli.output import notify, show
     from asynceval.cli.supervision import supervise
     from asynceval.display.quote import quote_view
-    from asynceval.engine import quote
     from asynceval.engine.planning import make_plans
+    from asynceval.quotes import quote
 
     configs = suite(flags)
     plans, config = make_plans(configs, notify), configs[0]
@@ -105,7 +105,7 @@ def import_replies(
     """
     from asynceval.cli.output import notify
     from asynceval.cli.supervision import run_plans
-    from asynceval.engine.regrade import import_replies
+    from asynceval.regrade import import_replies
 
     config = settings(flags)
     plan = import_replies(replies, (id_column, reply_column), name or replies.stem, config, notify)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from asynceval.core.text import counted, dollars, duration
-from asynceval.engine.quote import OUTPUT_TOKENS, Dollars, PartyQuote, Quote, RunQuote
+from asynceval.quotes.quote import OUTPUT_TOKENS, Dollars, PartyQuote, Quote, RunQuote
 from asynceval.report.terminal.parts import facts, heading, remarks, table, text, view
 
 _UNREADABLE_NAMED = 5

@@ -1,1 +1,1 @@
-"""Joins the stages: selection, budget, requests, grading and the journal."""
+"""Makes plans and carries them out. `run.py` takes one question from its plan to its verdict."""

@@ -11,7 +11,7 @@ from asynceval.core.reply import Action, Cause, Failure, Reply, Usage
 from asynceval.core.request import Request
 from asynceval.core.text import well_formed
 from asynceval.engine.budget import Budget, OutOfBudget, Ticket
-from asynceval.engine.hosted import HostedModel
+from asynceval.providers.hosted import HostedModel
 from asynceval.store.writing import RunFolder
 
 _PROBE = "probe"

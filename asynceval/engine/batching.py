@@ -14,11 +14,11 @@ from asynceval.core.request import Request
 from asynceval.core.settings import Invocation
 from asynceval.core.text import counted
 from asynceval.engine.attempts import PaidRequest, settlement
-from asynceval.engine.hosted import HostedModel
 from asynceval.pool import Pool, Pools
 from asynceval.pool.batch_queue import BatchQueue
 from asynceval.providers.base import WHOLE_BATCH, Body, ProviderError
 from asynceval.providers.bodies import body_size
+from asynceval.providers.hosted import HostedModel
 from asynceval.store.writing import RunFolder
 
 GATHER_SECONDS = 0.25

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from asynceval.core.errors import VideoError
 from asynceval.core.request import Shape
 from asynceval.core.text import counted, dollars
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import Ask, RunPlan, Step
 from asynceval.media import MediaLibrary
+from asynceval.providers.hosted import HostedModel
 from asynceval.store.history import History
 from asynceval.store.reading import FolderView
 

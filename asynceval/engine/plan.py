@@ -12,9 +12,9 @@ from asynceval.core.question import Question
 from asynceval.core.records import Extraction, Grading, InvocationRecord, Manifest
 from asynceval.core.request import Request, Shape
 from asynceval.core.results import DEFAULT_SCALE, PassMark
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.prompt import Prompter
 from asynceval.media import MediaLibrary
+from asynceval.providers.hosted import HostedModel
 from asynceval.scoring.graders import FIRST_JUDGE, Grader, in_use
 from asynceval.store.history import History, KnownReply
 from asynceval.store.questions import Entry

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from asynceval.config.stored import check_data, settings_to_store
 from asynceval.core.blocking import run_blocking
 from asynceval.core.collector import collector_paused
 from asynceval.core.digest import digest
@@ -22,14 +23,13 @@ from asynceval.core.request import Image, Text
 from asynceval.core.settings import Ablation, Condition, Config, Decoding, Model
 from asynceval.core.text import counted
 from asynceval.core.version import __version__
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import UNGRADED, Graders, RunPlan
 from asynceval.engine.prompt import Prompter, Viewing
 from asynceval.engine.references import references_for
-from asynceval.engine.resuming import check_data, settings_to_store
 from asynceval.engine.sample import Selection, select
 from asynceval.media import MediaLibrary
 from asynceval.media.limits import MAX_CLIP_FRAMES
+from asynceval.providers.hosted import HostedModel
 from asynceval.providers.linked import link_deviations
 from asynceval.scoring.layouts import with_default_metrics
 from asynceval.store.placing import (

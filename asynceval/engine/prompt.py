@@ -14,10 +14,10 @@ from asynceval.core.links import link_scheme, linked_video
 from asynceval.core.question import Clip, Question
 from asynceval.core.request import Image, ImagesShape, Part, Request, Shape, Text, Video, VideoShape
 from asynceval.core.settings import Ablation, Condition
-from asynceval.engine.hosted import HostedModel
 from asynceval.media import MediaLibrary
 from asynceval.media.shapes import frames_shape, image_size, video_shape
 from asynceval.providers.base import Provider
+from asynceval.providers.hosted import HostedModel
 from asynceval.store.placing import CLIP_FPS
 from asynceval.tasks.graded import GradedTask
 

@@ -13,7 +13,7 @@ from asynceval.core.digest import digest
 from asynceval.core.errors import Halted, RunStopped, VideoError
 from asynceval.core.question import Question
 from asynceval.core.reasoning import split_reasoning
-from asynceval.core.records import NO_CHOICE, Role, StopRecord, VerdictRecord
+from asynceval.core.records import NO_CHOICE, Role, StopReason, StopRecord, VerdictRecord
 from asynceval.core.reply import Cause, Failure, Reply
 from asynceval.core.request import Request, Text
 from asynceval.core.text import dollars, well_formed
@@ -131,17 +131,16 @@ class Execution:
     async def _ask_in_turn(
         self, ask: Ask, started: _Started, request: Request, times: list[list[float]], prefix: Prefix
     ) -> Reply | None:
+        request = replace(request, cache_key=prefix.key)
         if prefix.being_written:
             self._move(started, "following")
         if not await prefix.take_turn():
-            return await self._ask_model(
-                ask, started, replace(request, cache_key=prefix.key, cached=True), times
-            )
+            return await self._ask_model(ask, started, replace(request, cached=True), times)
         reply = None
         try:
             # A leader that has to wait for money lets the others go, as it may need their refunds.
             let_go = partial(prefix.release, warm=True)
-            reply = await self._ask_model(ask, started, replace(request, cache_key=prefix.key), times, let_go)
+            reply = await self._ask_model(ask, started, request, times, let_go)
         finally:
             prefix.release(warm=reply is not None)
         return reply
@@ -156,10 +155,8 @@ class Execution:
     ) -> Reply | None:
         """`times` are those of the frames, and None if the request has no media."""
         model = ask.prompter.model
-        fields: dict[str, Any] = {
-            "max_output_tokens": model.settings.max_output_tokens,
-            "frames": times or [],
-        }
+        fields: dict[str, Any] = {"max_output_tokens": model.settings.max_output_tokens}
+        fields["frames"] = times or []
         if times is not None:
             shape = request.shape
             if not shape.is_guess:
@@ -198,12 +195,9 @@ class Execution:
                 return False
             if step.key in self.folder.history.verdicts:
                 return True
-        cut_off = said and said.status == "truncated"
-        why = (
-            "it was cut off: raise --judge-max-output-tokens"
-            if cut_off
-            else f"it said {said and said.text[:80]!r}"
-        )
+        why = f"it said {said and said.text[:80]!r}"
+        if said and said.status == "truncated":
+            why = "it was cut off: raise --judge-max-output-tokens"
         paid.give_up(Cause.MALFORMED, f"the judge gave no readable verdict in {VERDICT_TRIES} tries; {why}")
         return False
 
@@ -229,9 +223,8 @@ class Execution:
         if role in self._closed:
             raise Halted
         started.request = paid
-        priority = (place << 30) // len(
-            self.plan.entries
-        )  # Runs that share a pool advance by equal fractions.
+        # Runs that share a pool advance by equal fractions.
+        priority = (place << 30) // len(self.plan.entries)
         failed_before = paid.key in self.folder.history.given_up
         try:
             result = await self._senders[role].ask(request, paid, priority, failed_before=failed_before)
@@ -308,35 +301,30 @@ class Execution:
         """What holds the run up, in words."""
         for role, sender in self._senders.items():
             if self._at_stage["asking" if role == "model" else "judging"] and (waits := sender.waiting):
-                return ("the judge's " if role == "judge" else "") + max(
-                    (count, kind) for kind, count in waits.items()
-                )[1]
+                _, commonest = max((count, kind) for kind, count in waits.items())
+                return f"the judge's {commonest}" if role == "judge" else commonest
         if self._at_stage["preparing"] > self._at_stage["asking"]:
             for busy in self._shared.media.busy:
                 return f"{busy.name} ({busy.done:,}/{busy.total:,} videos)"
         return "budget" if self._needs_money else None
 
     def stop_record(self, *, interrupted: bool) -> StopRecord:
-        stop: StopRecord = {"type": "stop", "time": time.time(), "reason": "finished", "message": ""}
         try:
             self.folder.check_writable()
         except RunStopped as error:  # Even if all was asked: not all was kept.
-            return stop | {"reason": "error", "message": str(error)}
+            return _stop("error", str(error))
         if (count := self.tracker.precise_at) is not None:
             message = f"The score reached the precision asked for after {count:,} questions."
-            return stop | {"reason": "precision", "message": message, "questions": count}
+            return _stop("precision", message) | {"questions": count}
         if self.tracker.finished:
-            return stop
+            return _stop("finished", "")
         if interrupted:
-            return stop | {
-                "reason": "interrupted",
-                "message": "Interrupted. The same command continues the run.",
-            }
+            return _stop("interrupted", "Interrupted. The same command continues the run.")
         if self._stalled:
-            return stop | {"reason": "error", "message": str(self._stalled)}
+            return _stop("error", str(self._stalled))
         if self._out_of_budget:
-            return stop | {"reason": "budget", "message": self._shared.admission.stop_message()}
-        return stop | {"reason": "interrupted", "message": "Stopped early. `asynceval run` continues it."}
+            return _stop("budget", self._shared.admission.stop_message())
+        return _stop("interrupted", "Stopped early. `asynceval run` continues it.")
 
     async def _feed(self) -> None:
         admission = self._shared.admission
@@ -425,6 +413,10 @@ def take_free_steps(plan: RunPlan, folder: FolderView, reuse: Reuse) -> None:
                 break
             folder.record(found)
             due = plan.next_step(folder.history, step.place, step.trial)
+
+
+def _stop(reason: StopReason, message: str) -> StopRecord:
+    return {"type": "stop", "time": time.time(), "reason": reason, "message": message}
 
 
 def _grade(step: Grade, reply: str) -> VerdictRecord | Request:

@@ -19,7 +19,6 @@ from asynceval.core.results import RunResults
 from asynceval.core.settings import Invocation
 from asynceval.engine.batching import Batchers
 from asynceval.engine.budget import Admission, Budget, OutOfBudget, Ticket
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.planning import media_library
 from asynceval.engine.progress import Progress, opening_notices
@@ -28,6 +27,7 @@ from asynceval.engine.run import Execution, Shared, take_free_steps
 from asynceval.media import MediaLibrary
 from asynceval.pool import Pools
 from asynceval.providers.base import Dimension
+from asynceval.providers.hosted import HostedModel
 from asynceval.store.history import History
 from asynceval.store.journal import RESERVE_BYTES
 from asynceval.store.manifest import add_to_experiment, read_experiment

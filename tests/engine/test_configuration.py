@@ -3,7 +3,7 @@ import re
 import pytest
 
 from asynceval import UsageError
-from asynceval.engine.configuration import build_config
+from asynceval.config.building import build_config
 
 CONFIG = """
 task = "custom"

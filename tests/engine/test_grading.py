@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from asynceval import UsageError, load_run
-from asynceval.engine.configuration import build_config
-from asynceval.engine.regrade import import_replies, second_opinion
+from asynceval.config.building import build_config
 from asynceval.engine.runner import Runner
+from asynceval.regrade import import_replies, second_opinion
 from asynceval.scoring.audit import audit_judges
 from asynceval.scoring.scorecard import score_run
 from asynceval.store import read_run

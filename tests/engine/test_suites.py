@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from asynceval import UsageError, load_run
-from asynceval.engine.configuration import build_suite
+from asynceval.config.building import build_suite
 from asynceval.pool import Pool
 from tests.release.test_release import RELEASE
 from tests.rig import Session, command, completion, error, number_of, scripted, write_questions

@@ -15,9 +15,7 @@ from asynceval.core.question import Question
 from asynceval.core.reply import Usage
 from asynceval.core.request import Shape
 from asynceval.core.settings import Invocation
-from asynceval.engine.advice import advice, expected
 from asynceval.engine.budget import ROUNDING
-from asynceval.engine.hosted import HostedModel
 from asynceval.engine.plan import REPLY_BYTES_PER_TOKEN, Ask, RunPlan, Turn
 from asynceval.engine.planning import media_library
 from asynceval.engine.prefixes import cacheable_tokens, shared_prefixes, uses_cache
@@ -25,6 +23,8 @@ from asynceval.engine.reuse import held_elsewhere, reusing
 from asynceval.engine.run import take_free_steps
 from asynceval.engine.runner import Runner, spent_by_other_runs
 from asynceval.media import MediaLibrary
+from asynceval.providers.hosted import HostedModel
+from asynceval.quotes.advice import advice, expected
 from asynceval.scoring.regression import FEWEST_UNITS
 from asynceval.store import read_records
 from asynceval.store.reading import FolderView

@@ -4,13 +4,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from asynceval.config.building import data_for, merge_settings
 from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError
 from asynceval.core.paths import cache_root, replace_file
 from asynceval.core.records import DatasetEntry, Manifest
 from asynceval.core.settings import Config, Decoding, Model
-from asynceval.engine.configuration import data_for, merge_settings
-from asynceval.engine.hosted import public_url, without_secrets
+from asynceval.providers.hosted import public_url, without_secrets
 from asynceval.store import find_runs
 from asynceval.store.manifest import read_manifest
 from asynceval.store.writing import writable

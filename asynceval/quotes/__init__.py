@@ -1,0 +1,1 @@
+"""What a run would take, worked out from its plan without sending anything."""
