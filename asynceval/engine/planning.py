@@ -15,14 +15,14 @@ from asynceval.core.blocking import run_blocking
 from asynceval.core.collector import collector_paused
 from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError
-from asynceval.core.links import NoBytes, link_scheme
+from asynceval.core.links import link_scheme
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Question, Source
 from asynceval.core.records import FORMAT_VERSION, InvocationRecord, Manifest
-from asynceval.core.request import Image, Text
 from asynceval.core.settings import Ablation, Condition, Config, Decoding, Model
 from asynceval.core.text import counted
 from asynceval.core.version import __version__
+from asynceval.engine.keys import is_plugins, key_questions
 from asynceval.engine.plan import UNGRADED, Graders, RunPlan
 from asynceval.engine.prompt import Prompter, Viewing
 from asynceval.engine.references import references_for
@@ -45,7 +45,6 @@ from asynceval.tasks.graded import GradedTask
 
 MAX_RESULTS = 10_000_000
 _HASHING_NOTICE_SECONDS = 5
-_NO_METHODS = ("", "")
 _HOW = {"rules": "by rules alone", "auto": "by rules, then by the judge", "judge": "by the judge"}
 
 Notify = Callable[[str], None]
@@ -301,27 +300,9 @@ class Planner:
         if stored and not any(question.id in stored for question in benchmark.selection.dataset.questions):
             raise UsageError(f"{path} holds a run on other questions. Choose another --out.")
         seen = self._hash(benchmark.questions, prompter, decoding) if prompter else {}
-        task, settings, entries = benchmark.task, identity(manifest), []
-        theirs = _is_plugins(task.arrange), _is_plugins(task.judge_prompt)
-        for question in benchmark.questions:
-            _, before, plain = stored.get(question.id, ("", [], _NO_METHODS))
-            digests = tuple(map(seen.get, question.sources))
-            if None in digests and len(before) == len(digests):
-                # A video that has gone missing keeps its last digest, so that its paid replies still count.
-                digests = tuple(new or old for new, old in zip(digests, before, strict=True))
-            shown, told = _beyond_the_basics(task, question, digests, prompter)
-            methods = _plugin_methods(task, question, prompter, *theirs) if any(theirs) else _NO_METHODS
-            # The first release keyed neither method, so its rows are taken to stand for them as they are.
-            plain = methods if plain is None or tuple(plain) == methods else (plain[0], plain[1])
-            shown += [methods[0]] if methods[0] != plain[0] else []
-            told += [methods[1]] if methods[1] != plain[1] else []
-            clips = [
-                (video, clip.source.fps, clip.start, clip.end, clip.label)
-                for video, clip in zip(digests, question.clips, strict=False)
-            ]
-            request = digest(settings, question.id, task.prompt(question), clips, question.subtitles, *shown)
-            gold = digest(question.text, question.answer, *told, length=8)
-            entries.append(Entry(question, request, gold, digests, plain))
+        entries = key_questions(
+            benchmark.task, benchmark.questions, prompter, identity(manifest), seen, stored
+        )
         current = {entry.request for entry in entries} if stored else ()
         return entries, {name: row[0] for name, row in stored.items() if row[0] not in current}
 
@@ -350,50 +331,10 @@ class Planner:
         return {source: self._digests[source] for source in sources}
 
 
-def _beyond_the_basics(
-    task: GradedTask, question: Question, digests: Sequence[str | None], prompter: Prompter | None
-) -> tuple[list[object], list[object]]:
-    """What else the model is shown, and a grader is told. Most questions have none, and keep their keys."""
-    shown: list[object] = []
-    if question.images or question.examples:
-        windows = [(clip.start, clip.end, clip.label) for one in question.examples for clip in one.clips]
-        shown += [digests[len(question.clips) :], windows, list(map(task.example, question.examples))]
-    if prompter and question.clips and prompter.stamps_frames(question):
-        shown.append("timestamps")
-    told: list[object] = []
-    if question.alternatives or question.fields or question.grader not in (None, "choice", "judge-score"):
-        told += [question.grader, list(question.alternatives), dict(question.fields or {})]
-    return shown, told
-
-
-def _is_plugins(method: Callable[..., object]) -> bool:
-    return not method.__module__.startswith("asynceval.")
-
-
-def _plugin_methods(
-    task: GradedTask, question: Question, prompter: Prompter | None, arranges: bool, judges: bool
-) -> tuple[str, str]:
-    """Hashes of what a plugin's own `arrange` and `judge_prompt` give. Empty where it has none."""
-    arranged = ""
-    if prompter and arranges:
-        count = prompter.viewing.rule_for(question).count if prompter.viewing.input == "frames" else 1
-        frames = [Image(base64=NoBytes(), width=1280, height=720, time=float(at)) for at in range(count)]
-        try:
-            parts = task.arrange(question, [frames] * len(prompter.clips(question)))
-        except UsageError:
-            raise
-        except Exception:  # It needs the real media, so it cannot be keyed beforehand.
-            parts = []
-        arranged = digest(
-            [part.text if isinstance(part, Text) else getattr(part, "time", 0) for part in parts]
-        )
-    return arranged, digest(task.judge_prompt(question, "reply")) if judges else ""
-
-
 def _without_gold(task: GradedTask, question: Question) -> Question:
     """A rule can still find the answer for a leaderboard, and a plugin's own rubric may need no gold."""
     has_rule = not all(grader.uses_judge for grader in task.graders[question.grader_name])
-    return question if has_rule or _is_plugins(task.judge_prompt) else replace(question, grader=UNGRADED)
+    return question if has_rule or is_plugins(task.judge_prompt) else replace(question, grader=UNGRADED)
 
 
 def _check_size(questions: int, config: Config) -> None:

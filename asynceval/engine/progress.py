@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from asynceval.core.errors import RunStopped
+from asynceval.core.records import StopReason, StopRecord
 from asynceval.core.reply import Reply
 from asynceval.core.results import PassMark, Result
 from asynceval.core.text import counted
@@ -17,6 +18,7 @@ from asynceval.scoring.precision import PrecisionRule
 from asynceval.store.history import WARNINGS_LISTED
 from asynceval.store.manifest import MANIFEST, read_manifest
 from asynceval.store.reading import FolderView
+from asynceval.store.writing import RunFolder
 
 CUT_OFF_LIMIT = 8
 """A run stops if this many replies come back and every one spent its cap before saying anything."""
@@ -51,7 +53,7 @@ class Tracker:
     def __init__(
         self,
         plan: RunPlan,
-        folder: FolderView,
+        folder: RunFolder,
         media: MediaLibrary,
         notify: Callable[[str], None],
         *,
@@ -173,6 +175,26 @@ class Tracker:
         if self._cut_off >= CUT_OFF_LIMIT and not self._heard:
             raise RunStopped(f"Every reply so far spent its whole output cap before answering. {advice}")
 
+    def stop_record(
+        self, stalled: RunStopped | None, no_money: str | None, *, interrupted: bool
+    ) -> StopRecord:
+        try:
+            self._folder.check_writable()
+        except RunStopped as error:  # Even if all was asked: not all was kept.
+            return _stop("error", str(error))
+        if (count := self.precise_at) is not None:
+            message = f"The score reached the precision asked for after {count:,} questions."
+            return _stop("precision", message) | {"questions": count}
+        if self.finished:
+            return _stop("finished", "")
+        if interrupted:
+            return _stop("interrupted", "Interrupted. The same command continues the run.")
+        if stalled:
+            return _stop("error", str(stalled))
+        if no_money:
+            return _stop("budget", no_money)
+        return _stop("interrupted", "Stopped early. `asynceval run` continues it.")
+
     def _result(self, place: int, trial: int) -> Result:
         return self._history.result(self._plan.entries[place], trial, self._plan.graders.record)
 
@@ -228,6 +250,10 @@ class Tracker:
             enough = rule.add([self._result(place, trial) for place in unit for trial in self._trials])
             if enough and self._prefix < len(self._units):
                 self.precise_at = unit[-1] + 1
+
+
+def _stop(reason: StopReason, message: str) -> StopRecord:
+    return {"type": "stop", "time": time.time(), "reason": reason, "message": message}
 
 
 def opening_notices(plan: RunPlan, folder: FolderView, *, alone: bool) -> Iterator[str]:

@@ -13,7 +13,7 @@ from asynceval.core.digest import digest
 from asynceval.core.errors import Halted, RunStopped, VideoError
 from asynceval.core.question import Question
 from asynceval.core.reasoning import split_reasoning
-from asynceval.core.records import NO_CHOICE, Role, StopReason, StopRecord, VerdictRecord
+from asynceval.core.records import NO_CHOICE, Role, StopRecord, VerdictRecord
 from asynceval.core.reply import Cause, Failure, Reply
 from asynceval.core.request import Request, Text
 from asynceval.core.text import dollars, well_formed
@@ -309,22 +309,8 @@ class Execution:
         return "budget" if self._needs_money else None
 
     def stop_record(self, *, interrupted: bool) -> StopRecord:
-        try:
-            self.folder.check_writable()
-        except RunStopped as error:  # Even if all was asked: not all was kept.
-            return _stop("error", str(error))
-        if (count := self.tracker.precise_at) is not None:
-            message = f"The score reached the precision asked for after {count:,} questions."
-            return _stop("precision", message) | {"questions": count}
-        if self.tracker.finished:
-            return _stop("finished", "")
-        if interrupted:
-            return _stop("interrupted", "Interrupted. The same command continues the run.")
-        if self._stalled:
-            return _stop("error", str(self._stalled))
-        if self._out_of_budget:
-            return _stop("budget", self._shared.admission.stop_message())
-        return _stop("interrupted", "Stopped early. `asynceval run` continues it.")
+        no_money = self._shared.admission.stop_message() if self._out_of_budget else None
+        return self.tracker.stop_record(self._stalled, no_money, interrupted=interrupted)
 
     async def _feed(self) -> None:
         admission = self._shared.admission
@@ -413,10 +399,6 @@ def take_free_steps(plan: RunPlan, folder: FolderView, reuse: Reuse) -> None:
                 break
             folder.record(found)
             due = plan.next_step(folder.history, step.place, step.trial)
-
-
-def _stop(reason: StopReason, message: str) -> StopRecord:
-    return {"type": "stop", "time": time.time(), "reason": reason, "message": message}
 
 
 def _grade(step: Grade, reply: str) -> VerdictRecord | Request:
