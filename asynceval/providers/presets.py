@@ -6,6 +6,7 @@ from asynceval.providers.base import Billing, Limits
 from asynceval.providers.bodies import Json
 from asynceval.providers.compatible import UNKNOWN_REASONING, Compatible
 from asynceval.providers.error_rules import (
+    BAD_KEY,
     BLOCKED_AFTER_WORK,
     DAY_SPENT,
     NO_CREDIT,
@@ -31,6 +32,10 @@ class XAI(Hosted):
     price_list = "x-ai"
     hard_limits = Limits(image_bytes=as_base64(20 * 2**20))
     uncapped_reasoning = UNKNOWN_REASONING
+    error_rules = (
+        Rule(BAD_KEY, (400,), message="incorrect API key"),
+        Rule(NO_MODEL, (400,), message="^model not found"),
+    )
 
     def reported_cost(self, usage: Json) -> float | None:
         ticks = number(usage.get("cost_in_usd_ticks"))

@@ -9,6 +9,7 @@ from asynceval.providers.error_rules import Remedy, Rule
 _VLLM_FRAMES = 32
 _OLLAMA_CONTEXT = 4096
 _BLIND = Remedy(Action.STOP, Cause.REQUEST, "Start the server with the model's --mmproj file.")
+_TEXT_MODEL = Remedy(Action.STOP, Cause.REQUEST, "Choose a model that takes images.")
 
 
 class SelfHosted(Compatible):
@@ -59,6 +60,7 @@ class Ollama(Compatible):
     default_base_url = "http://localhost:11434/v1"
     base_url_env = "OLLAMA_BASE_URL"
     key_envs = ("OLLAMA_API_KEY",)
+    error_rules = (Rule(_TEXT_MODEL, message="required for image input|not support (image|multimodal)"),)
 
     def request_notices(self, shape: Shape) -> list[str]:
         tokens = self.estimate(shape).expected

@@ -128,6 +128,14 @@ def test_bedrocks_errors_are_named_in_a_header(status, name, message, expected):
     [
         ("xai", 403, {"code": "denied", "error": "Content violates usage guidelines."}, "blocked"),
         ("xai", 400, {"error": "This model's maximum prompt length is 131072"}, "fail context"),
+        (
+            "xai",
+            400,
+            {"code": "invalid-argument", "error": "Incorrect API key provided: a***b."},
+            "stop auth",
+        ),
+        ("xai", 400, {"code": "invalid-argument", "error": "Model not found: m"}, "stop model"),
+        ("ollama", 500, {"error": "this model is missing data required for image input"}, "stop request"),
         ("mistral", 400, {"object": "error", "type": "invalid_model", "code": "1500"}, "stop model"),
         ("together", 400, error("model_not_available"), "stop model"),
         ("moonshot", 429, error(type="exceeded_current_quota_error"), "stop billing"),
