@@ -75,7 +75,7 @@ class Stream(ABC):
     """Takes a streamed reply as it arrives, since its events are far larger than the reply."""
 
     conclusive = False
-    """Its end mark, or an error, has come. The usage may still follow."""
+    """Its end mark, or an error, has come."""
     done = False
     """Nothing more will follow."""
 

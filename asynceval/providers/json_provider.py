@@ -23,7 +23,7 @@ from asynceval.providers.base import (
 )
 from asynceval.providers.bodies import Json, body_size, json_body, merged, with_fields
 from asynceval.providers.credentials import Command
-from asynceval.providers.endings import ended, fault
+from asynceval.providers.endings import BILLED_ATTEMPTS, ended, fault
 from asynceval.providers.error_bodies import ApiError, error_in, page_text, read_error
 from asynceval.providers.error_rules import Rule, classify, malformed
 from asynceval.providers.limits import broken_limit
@@ -211,15 +211,20 @@ class JsonProvider(Profile):
         return self.read_json(data, response.headers.get(self.request_id_header), response.headers)
 
     def _read_stream(self, fold: Fold, headers: Mapping[str, str]) -> Reply | Failure:
-        if not fold.conclusive:
+        if not (fold.finished or fold.error):
             return malformed("The stream ended before its end mark.", 200)
         if fold.unreadable and not fold.error:
             return malformed("An event of the stream is not JSON.", 200)
         result = self.read_json(fold.error or fold.whole(), headers.get(self.request_id_header), headers)
         if isinstance(result, Reply):
-            if (
-                fold.error and fold.begun and result.usage == Usage()
-            ):  # A block that is free only at the start.
+            if not fold.conclusive:
+                cut = (
+                    "The stream ended after its finish reason, but before its end mark. "
+                    f"If this host never sends one, give {self.model.flag('no-stream')}."
+                )
+                return fault(result, Cause.MALFORMED, cut, BILLED_ATTEMPTS)
+            # A block is free only at the start.
+            if fold.error and fold.begun and result.usage == Usage():
                 result = replace(result, usage=None, cost=None)
             return replace(result, streamed=True)
         if not fold.begun:

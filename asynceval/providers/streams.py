@@ -14,12 +14,16 @@ from asynceval.providers.parsing import parse_json, table, tables
 class Fold(Stream):
     fields: ClassVar[Json] = {"stream": True}
     """What a request adds to ask for a stream."""
+    has_last_event: ClassVar[bool] = True
+    """The end mark is an event of its own, which follows the finish reason."""
 
     def __init__(self) -> None:
         self.body: Json = {}
         self.error: Json | None = None
         """The event that reported one, with the error under `error`."""
         self.begun = self.unreadable = False
+        self.finished = False
+        """The finish reason has come."""
         self._parser = EventParser()
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
 
@@ -34,13 +38,15 @@ class Fold(Stream):
     def whole(self) -> Json: ...
 
     def feed(self, chunk: bytes) -> bool:
-        return sum(map(self._take, self._parser.feed(chunk))) > 0
+        taken = sum(map(self._take, self._parser.feed(chunk)))
+        self.conclusive = bool(self.error) or (self.finished and (self.done or not self.has_last_event))
+        return taken > 0
 
     def close(self) -> None:
         """Some servers leave out the blank line after their last event. One that is cut short is dropped."""
-        unreadable, done = self.unreadable, self.done
+        unreadable = self.unreadable
         self.feed(b"\n\n\n")
-        self.unreadable, self.done = unreadable, done
+        self.unreadable = unreadable
 
     def _take(self, event: Event) -> bool:
         """Whether it was more than a heartbeat."""
@@ -55,7 +61,7 @@ class Fold(Stream):
             data = event.data.decode(errors="replace")
         if event.name == b"error" or table(data).get("type") == "error" or _reports_error(data):
             self.error = data if isinstance(data, dict) and data.get("error") else {"error": data}
-            self.done = self.conclusive = True
+            self.done = True
         elif not isinstance(data, dict):
             self.unreadable = True  # A piece of the answer may have been in it.
         elif not data or data.get("type") in ("ping", "keepalive"):
@@ -93,7 +99,8 @@ class ChatFold(Fold):
         choice = next(iter(tables(event.get("choices"))), {})
         self.body |= _filled({"usage": choice.get("usage")}) | _filled(event)
         self._choice |= _filled(choice)
-        self.conclusive = bool(self._choice.get("finish_reason") or self._choice.get("error"))
+        self.finished = bool(self._choice.get("finish_reason") or self._choice.get("error"))
+        self.done = bool(self._choice.get("error"))
         delta = table(choice.get("delta") or choice.get("message"))
         for name in ("content", "refusal", "reasoning_content", "reasoning"):
             self._append(name, delta.get(name))
@@ -127,7 +134,7 @@ class ResponsesFold(Fold):
             response = table(event.get("response"))
             # Some gateways do not repeat the items here.
             self.body = response | {"output": response.get("output") or self.body.get("output", [])}
-            self.done = self.conclusive = True
+            self.done = self.finished = True
 
     def whole(self) -> Json:
         return self.body
@@ -153,7 +160,7 @@ class MessagesFold(Fold):
                 counts = _filled(event.get("usage"))
                 usage = table(self.body.get("usage")) | {"output_tokens": None} | counts
                 self.body |= _filled(event.get("delta")) | {"usage": usage}
-                self.conclusive = bool(self.body.get("stop_reason"))
+                self.finished = bool(self.body.get("stop_reason"))
             case "message_stop":
                 self.done = True
 
@@ -165,6 +172,7 @@ class MessagesFold(Fold):
 
 class GenerateContentFold(Fold):
     fields: ClassVar[Json] = {}
+    has_last_event = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -180,7 +188,7 @@ class GenerateContentFold(Fold):
         self._candidate |= _filled(candidate)
         for part in tables(table(candidate.get("content")).get("parts")):
             self._append("thought" if part.get("thought") else "text", part.get("text"))
-        self.conclusive = bool(self._blocked or self._candidate.get("finishReason"))
+        self.finished = bool(self._blocked or self._candidate.get("finishReason"))
 
     @property
     def _blocked(self) -> object:

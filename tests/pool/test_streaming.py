@@ -31,7 +31,7 @@ async def test_a_stream_that_arrives_unasked_is_read(tmp_path):
     assert (reply.text, reply.streamed, reply.usage.output) == ("B.", True, 4)
 
 
-@pytest.mark.parametrize(("sent", "text"), [(2, None), (4, "B.")])
+@pytest.mark.parametrize(("sent", "text"), [(2, None), (4, None), (6, "B.")])
 async def test_a_broken_stream_is_an_answer_only_after_its_end_mark(tmp_path, monkeypatch, sent, text):
     taken = asyncio.Event()
     monkeypatch.setattr("asynceval.pool.watchdog.Watchdog.restart", lambda *_: taken.set())
@@ -47,7 +47,7 @@ async def test_a_broken_stream_is_an_answer_only_after_its_end_mark(tmp_path, mo
 
     async with plain_pool(breaking, tmp_path, max_attempts=1, stream=True) as pool:
         result = await pool.ask(question(), Log())
-    assert (result.text == text and result.usage is None) if text else result.maybe_billed
+    assert (result.text, result.usage.output) == (text, 4) if text else result.maybe_billed
 
 
 @pytest.mark.parametrize("setting", [None, False])

@@ -120,11 +120,10 @@ def test_a_stream_cut_at_any_byte_is_whole_or_a_fault_that_may_be_billed(host, e
     data = wire(events(["B, ", "no: ", "C"]))
     results = [read(host, data[:size]) for size in range(len(data) + 1)]
     faults = [result for result in results if isinstance(result, Failure)]
-    assert {(fault.action, fault.maybe_billed) for fault in faults} == {(Action.RETRY, True)}
-    assert len(faults) > data.rindex(finish.encode())
-    assert {(reply.text, reply.usage or Usage(9, 4)) for reply in results[len(faults) :]} == {
-        ("B, no: C", Usage(9, 4))
-    }
+    assert {fault.action for fault in faults} == {Action.RETRY}
+    assert {(fault.maybe_billed, fault.usage) for fault in faults} <= {(True, None), (False, Usage(9, 4))}
+    assert len(faults) == len(data.rstrip())
+    assert {(reply.text, reply.usage) for reply in results[len(faults) :]} == {("B, no: C", Usage(9, 4))}
 
 
 @each_protocol
@@ -208,7 +207,7 @@ def test_the_quirks_of_chat_hosts_are_folded():
     deltas += [{"content": "\ud83d"}, {"content": "\ude00"}]
     last = {"finish_reason": "stop", "usage": {"prompt_tokens": 9, "completion_tokens": 4}}
     choices = [*({"delta": delta} for delta in deltas), last]
-    reply = read(CHAT, wire([json.dumps({"choices": [choice]}) for choice in choices]))
+    reply = read(CHAT, wire([json.dumps({"choices": [choice]}) for choice in choices] + ["[DONE]"]))
     assert (reply.text, reply.reasoning, reply.usage) == ("😀", "Hm", Usage(9, 4))
 
 
