@@ -17,11 +17,12 @@ from asynceval.core.reasoning import split_reasoning
 from asynceval.core.reply import Cause, Usage
 from asynceval.core.request import Shape
 from asynceval.core.results import RunResults
-from asynceval.core.settings import Config, Invocation
+from asynceval.core.settings import Config, Invocation, Model
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.planning import make_plans
 from asynceval.engine.runner import Runner
 from asynceval.providers.base import Dimension, Provider
+from asynceval.providers.gemini import GenerateContent
 from asynceval.providers.hosted import HostedModel
 from asynceval.store.history import History
 from asynceval.store.reading import read_records
@@ -34,6 +35,8 @@ _DEFAULTS = {"concurrency": 1, "max_attempts": 2, "patience": 30}
 """Retries count among the requests, and someone is waiting."""
 _REJECTIONS = (Cause.REQUEST, Cause.TOO_LARGE, Cause.CONTEXT)
 _REJECTING_STATUSES = (400, 413, 415, 422)
+_LACKING_STATUSES = (200, 500, 501)
+"""How a host that has answered everything else breaks on a stream or a video."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,8 @@ class Check:
         hosted = HostedModel.load(model, given.replace(batch=False))
         hosted.base_urls()
         provider = hosted.provider
+        if isinstance(provider, GenerateContent) and not (given.frames or given.max_side):
+            model = _at_low_resolution(model, notify)
         count, side = _size(given, provider)
         name = re.sub(r"[^\w.-]+", "-", model.model_id)[-60:]
         folder = given.out or Path("runs") / f"check-{name}-{time.strftime('%Y%m%d-%H%M%S')}"
@@ -68,20 +73,23 @@ class Check:
         shared = shared.replace(
             task_options={"answer_format": "none"}, budget=given.budget, cache_dir=given.cache_dir
         )
+        # A host refuses a thinking budget that is above the cap.
+        under_cap = {key: value for key, value in model.provider_options.items() if key != "thinking_budget"}
+        offered = {"video": provider.takes_video, "stream": provider.can_stream}
         changes: dict[Stage, dict[str, Any]] = {
             "control": {"frames": count},
             "frames": {"frames": count},
-            "cap": _text_only(shared, max_output_tokens=OUTPUT_CAP),
+            "cap": _text_only(shared, max_output_tokens=OUTPUT_CAP, provider_options=under_cap),
             "stream": _text_only(shared, stream=True),
             "video": {"input": "video", "audio": True},
         }
         plans = {}
         for stage in STAGES:
-            if stage != "video" or provider.takes_video:
+            if offered.get(stage, True):
                 ids = tuple(name for name, trial in asked.items() if trial.stage == stage)
                 config = shared.replace(out=folder / stage, ids=ids, **changes[stage])
                 (plan,) = make_plans([config], notify if stage == "control" else lambda _: None)
-                plans[stage] = replace(plan, experiment=folder)
+                plans[stage] = replace(plan, experiment=folder, tests_cap=stage == "cap")
         return cls(folder, shared, provider, asked, plans)
 
     async def carry_out(self, runner: Runner) -> Summary:
@@ -109,7 +117,7 @@ class Check:
                 )
                 break
             if returns["text"].error:
-                stop = f"A plain question got no reply: {returns['text'].error}"
+                stop = f"A plain question got no reply. {returns['text'].account}"
                 break
         return summarise(self.folder, self._evidence(returns, quota), runs, stop)
 
@@ -119,6 +127,7 @@ class Check:
             returns=returns,
             takes_video=self.provider.takes_video,
             prefers_video=self.provider.prefers_video,
+            can_stream=self.provider.can_stream,
             cache_minimum=self.provider.cache_minimum,
             uncapped_output=self.provider.billing.uncapped_output,
             quota=quota,
@@ -141,7 +150,11 @@ class Check:
                     streamed=record.get("streamed", False),
                 )
             elif record["type"] == "failure" and record["question"] in returns.keys() - answered:
-                rejected = record["cause"] in _REJECTIONS or record.get("status") in _REJECTING_STATUSES
+                if record["attempt"] is None and returns[record["question"]].error == record["message"]:
+                    continue  # Giving up repeats the last attempt's message, without its status.
+                is_extra = self.trials[record["question"]].stage in ("stream", "video")
+                statuses = _REJECTING_STATUSES + (_LACKING_STATUSES if is_extra else ())
+                rejected = record["cause"] in _REJECTIONS or record.get("status") in statuses
                 status = "rejected" if rejected else "failed"
                 returns[record["question"]] = Return(status=status, error=record["message"])
         return returns
@@ -149,6 +162,14 @@ class Check:
 
 def _text_only(config: Config, **changes: Any) -> dict[str, Any]:
     return {"models": (config.models[0].model_copy(update=changes),), "ablation": "no-video"}
+
+
+def _at_low_resolution(model: Model, notify: Callable[[str], None]) -> Model:
+    """Gemini bills a small picture like a large one, unless it is told this."""
+    if "media_resolution" in model.provider_options:
+        return model
+    notify("Pictures go at media_resolution=low, for a quarter of the cost. Give --frames for a run's size.")
+    return model.model_copy(update={"provider_options": model.provider_options | {"media_resolution": "low"}})
 
 
 def _size(given: Config, provider: Provider) -> tuple[int, int]:

@@ -37,7 +37,9 @@ class Return:
             return f'It said "{self.text.strip()[:80]}".'
         if self.status == "pending":
             return "It was not asked."
-        return f"The request failed: {self.error}" if self.error else f"The reply was {self.status}."
+        if self.error:
+            return f"The request failed: {self.error.rstrip('.')}."
+        return f"The reply was {self.status}."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +49,7 @@ class Evidence:
     takes_video: bool = False
     prefers_video: bool = False
     """A run can be sent video without the user asking for it."""
+    can_stream: bool = True
     cache_minimum: int | None = None
     uncapped_output: int = 0
     """Reasoning that this provider is known to bill beyond the cap, and that a budget reserves."""

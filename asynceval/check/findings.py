@@ -58,11 +58,13 @@ def frames(evidence: Evidence) -> Finding:
     if share is not None and share < _WHOLE:
         return _frames_dropped(evidence, round(share * count), sight, missed)
     if unanswered := next((evidence[place] for place in _PLACES if evidence.saw(place) is None), None):
-        if unanswered.status == "rejected" and evidence.saw("few") is not None:
+        # Rejections can end the stage before each of its trials was asked.
+        stage = (evidence[name] for name, trial in evidence.trials.items() if trial.stage == "frames")
+        if rejected := next((each for each in stage if each.status == "rejected"), None):
             effect = (
                 f"Questions with {count} frames would fail. Check again with lower --frames or --max-side."
             )
-            return Finding("failed", unanswered.account, effect)
+            return Finding("failed", rejected.account, effect)
         return Finding("unclear", unanswered.account)
     if not missed:
         return Finding("passed", f"It saw the first, the middle and the last of {count} frames.")
@@ -201,7 +203,9 @@ def prompt_cache(evidence: Evidence) -> Finding:
 
 
 def streaming(evidence: Evidence) -> Finding:
-    greeting = evidence["stream"]
+    greeting, effect = evidence["stream"], "A gateway may cut off long, silent requests."
+    if not evidence.can_stream:
+        return Finding("no", "This provider is not asked for streams.", effect)
     if evidence["text"].streamed:
         return Finding("passed", "Its replies come as streams.", settings=("--stream",))
     if greeting.streamed:
@@ -209,7 +213,7 @@ def streaming(evidence: Evidence) -> Finding:
     if greeting.status == "pending":
         return Finding("unclear", greeting.account)
     detail = greeting.account if greeting.error else "It was asked for a stream, and answered in one piece."
-    return Finding("no", detail, "A gateway may cut off long, silent requests.", ("--no-stream",))
+    return Finding("no", detail, effect, ("--no-stream",))
 
 
 def quota_headers(evidence: Evidence) -> Finding:

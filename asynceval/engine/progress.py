@@ -164,7 +164,7 @@ class Tracker:
                 before = ", ".join(sorted(self._names))
                 self._notify(f"The model has changed: replies named {before}, and now name {reply.model}.")
             self._names.add(reply.model)
-        if reply.status != "truncated" or reply.text.strip():
+        if reply.status != "truncated" or reply.text.strip() or self._plan.tests_cap:
             self._heard = True
             return
         self._cut_off += 1

@@ -251,6 +251,7 @@ class Provider(ABC):
     takes_video: bool = False
     prefers_video: bool = False
     """Video is the default input, for benchmarks whose protocol calls for it."""
+    can_stream: bool = False
     link_schemes: tuple[str, ...] = ()
     """The kinds of URL from which the host fetches a video, such as `https`."""
     cuts_links: bool = False

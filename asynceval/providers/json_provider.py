@@ -63,7 +63,8 @@ class JsonProvider(Profile):
         check_headers(model)
         self._settings = merged(self.settings(), model.extra_body)
         self._fold = self.stream_fold()
-        if model.stream and self._fold is None:
+        self.can_stream = self._fold is not None
+        if model.stream and not self.can_stream:
             raise UsageError(
                 f"Replies of {model.name} cannot be streamed here. Leave out {model.flag('stream')}."
             )

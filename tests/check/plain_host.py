@@ -16,11 +16,13 @@ def colour_of(url):
     return NAMES.get(tuple(int(level > 140) for level in pixel))
 
 
-def complete(body, keep, keeps_cap, usage):
+def complete(body, keep, keeps_cap, usage, most_images, video_status):
     content = body["messages"][-1]["content"]
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     if any(part["type"] not in ("text", "image_url") for part in parts):
-        return 400, {"error": {"message": "Only text and images are taken."}}
+        return video_status, {"error": {"message": "Only text and images are taken."}}
+    if len(parts) - 1 > most_images:
+        return 400, {"error": {"message": f"At most {most_images} image(s) may be provided."}}
     images = keep([part["image_url"]["url"] for part in parts if part["type"] == "image_url"])
     words = ["once"] * 400 if "story" in parts[-1]["text"] else [*filter(None, map(colour_of, images))]
     cap = body.get("max_tokens") or body.get("max_completion_tokens")
@@ -34,13 +36,15 @@ def complete(body, keep, keeps_cap, usage):
 
 
 @contextmanager
-def plain_host(keep=list, keeps_cap=True, usage=True, status=lambda number: None):
+def plain_host(
+    keep=list, keeps_cap=True, usage=True, status=lambda number: None, most_images=99, video_status=400
+):
     """`keep` picks the images that reach the model, and `status` can fail a request by its number."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             server.bodies.append(body := json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            code, reply = complete(body, keep, keeps_cap, usage)
+            code, reply = complete(body, keep, keeps_cap, usage, most_images, video_status)
             if failure := status(len(server.bodies)):
                 code, reply = failure, {"error": {"message": "Not now."}}
             self.send_response(code)

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from asynceval.check.asking import Check
+from asynceval.core.plugins import registered
+from asynceval.core.settings import Config, Model
 from asynceval.simulator import Simulator, SimulatorSettings
 from tests.check.plain_host import plain_host
 from tests.rig import command
@@ -88,6 +91,7 @@ def evenly_32(images):
         ({"keep": evenly_32, "usage": False}, "frames"),
         ({"keep": lambda images: images[-20:]}, "frames"),
         ({"keep": lambda images: images[::-1]}, "order"),
+        ({"most_images": 1}, "frames"),
         ({"keeps_cap": False}, "output_cap"),
     ],
 )
@@ -120,6 +124,47 @@ def test_a_plain_host_passes_and_only_a_new_folder_asks_again():
     ]
     assert summary["settings"] == ["--input frames", "--no-stream"]
     assert "Nothing failed." in shown.stdout
+
+
+def test_a_host_that_breaks_on_video_lacks_it():
+    with plain_host(video_status=500) as server:
+        summary, statuses = check(server.url, *SMALL)
+    assert (statuses["video"], summary["settings"][0]) == ("no", "--input frames")
+
+
+async def test_the_reply_that_is_meant_to_be_cut_off_brings_no_advice():
+    async with Simulator(SimulatorSettings(reasoning_tokens=40)) as simulator:
+        flags = ("--model", "openai-compatible/m", "--base-url", f"{simulator.url}/v1", *SMALL)
+        result = await asyncio.to_thread(command, "check", *flags)
+    assert "reasoning included" in " ".join(result.stdout.split())
+    assert all(line.startswith("Checking") for line in result.stderr.splitlines())
+
+
+def planned(name, options=None, **settings):
+    options = {"region": "us-east-1"} | (options or {}) if name.startswith("bedrock") else options or {}
+    model = Model(name=name, base_url="http://127.0.0.1:9", token_command="none", provider_options=options)
+    return Check.plan(Config(task="custom", models=(model,), **settings), print)
+
+
+@pytest.mark.parametrize("provider", registered("provider"))
+def test_every_provider_can_be_checked(provider):
+    stages = planned(f"{provider}/m", frames=3, max_side=64).plans.keys()
+    assert stages >= {"control", "frames", "cap"} and ("stream" in stages) == (provider != "bedrock")
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "bedrock"])
+def test_a_thinking_budget_is_left_out_of_the_cap_trial_alone(provider):
+    plans = planned(f"{provider}/claude-haiku-4-5", {"thinking_budget": 2048}, frames=3, max_side=64).plans
+    thinks = {
+        stage: "thinking_budget" in plan.models[0].settings.provider_options for stage, plan in plans.items()
+    }
+    assert [stage for stage in plans if not thinks[stage]] == ["cap"]
+
+
+@pytest.mark.parametrize(("size", "tokens"), [({}, 280), ({"frames": 3}, 1120)])
+def test_gemini_is_checked_at_low_resolution_unless_a_size_is_given(size, tokens):
+    provider = planned("gemini/gemini-3.8-flash", **size).plans["frames"].models[0].provider
+    assert provider.token_family().image(512, 288).expected == tokens
 
 
 def test_retries_count_among_the_twenty_requests():
