@@ -11,6 +11,8 @@ from asynceval.core.errors import UsageError
 from asynceval.core.text import printable
 
 MAX_FILE_BYTES = 500_000_000
+_PLAIN_STRETCH = re.compile(rb"(?<![\s -~])[\s -~]{61,}")
+"""Reads the same in every code page, and would outweigh the few words that tell them apart."""
 _TOML_HINTS = {
     "\\": "Write a Windows path in single quotes, or with forward slashes.",
     "\N{NO-BREAK SPACE}": "It has non-breaking spaces, as pasted text does: type plain ones.",
@@ -79,7 +81,7 @@ def _detect(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(
-        content,
+        _PLAIN_STRETCH.sub(lambda plain: plain[0][:30] + plain[0][-30:], content),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=len(content) + 1,
         prefer_superset=True,

@@ -100,6 +100,24 @@ def test_a_code_page_is_recognised_and_the_guess_is_stated(tmp_path, encoding, t
     assert told.notes == []
 
 
+@pytest.mark.parametrize("usual", ["How many people walk into room {} at the end?", "Who opens door {}?"])
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Who hits the piñata?"),
+        ("cp1252", "Is it more than £5?"),
+        ("cp1252", "Who carries the Hermès bag?"),
+        ("cp1251", "Сколько людей в комнате?"),
+        ("cp1253", "Τι χρώμα έχει το αυτοκίνητο;"),
+        ("gbk", "汽车是什么颜色的？"),
+    ],
+)
+def test_one_row_among_many_plain_ones_tells_the_code_page(tmp_path, usual, encoding, text):
+    rows = [usual.format(number) for number in range(200)]
+    table = "question,answer\n" + "".join(f"{row},two\n" for row in [*rows[:99], text, *rows[99:]])
+    assert load("custom", write(tmp_path / "q.csv", table.encode(encoding))).questions[99].text == text
+
+
 def test_a_file_of_two_encodings_shows_its_garbling_and_is_refused_as_utf_8(tmp_path):
     path = write(tmp_path / "q.csv", "id,question,answer\n1,é,à\n".encode() + b"2,\xe9,b\n")
     assert "which gives 'Ã©" in load("custom", path).notes[0]
