@@ -1,10 +1,7 @@
 """A reply or a verdict that is written as JSON, or nearly so."""
 
-import ast
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
 
 _LONGEST, _MOST = 20_000, 8
 """Characters of an object, and objects. They bound the time that repairs take."""
@@ -15,6 +12,7 @@ _OBJECT = re.compile(
     r""".*?(?:\}(?=[^{}"'\n]{0,200}+(?:\Z|(?<!,)\n[^}\],]))|\Z)""",
     re.DOTALL,
 )
+_QUOTES_A_FIELD = re.compile(r"""\{?\s?'.*?(?:\\'|"|: "[^"]{0,2000}') ?:""", re.DOTALL)
 _TELLING = re.compile(r"\\u[0-9a-fA-F]{4}|([1-9%:])")
 
 
@@ -47,26 +45,18 @@ def only_fields(text: str, names: str) -> str | None:
 def _repaired(source: str) -> object:
     if len(source) > _LONGEST:
         return None
+    import json_repair
+
     try:
-        value = _loaded(source if source.startswith("{") else "{" + source)
+        value = json_repair.loads(source if source.startswith("{") else "{" + source)
     except (ValueError, RecursionError):
+        return None
+    # In a Python dictionary, the repair may take a field that a reason quotes for a real one.
+    if _QUOTES_A_FIELD.match(source) and "".join(str(value).split()) != "".join(source.split()):
         return None
     # A repair that drops a field or a figure is a guess: the second of two scores, or 3 for "3 or 4".
     before, after = (len("".join(_TELLING.findall(text))) for text in (source, str(value)))
     return value if after >= before else None
-
-
-def _loaded(source: str) -> object:
-    # json-repair finds keys inside the strings of a sound Python dictionary.
-    if source.lstrip("{ \n").startswith("'"):
-        with (
-            suppress(SyntaxError, TypeError, ValueError, MemoryError),
-            warnings.catch_warnings(action="ignore"),
-        ):
-            return ast.literal_eval(source)
-    import json_repair
-
-    return json_repair.loads(source)
 
 
 def _leaves(value: object) -> Iterator[tuple[str, object]]:

@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from asynceval.core.records import NO_CHOICE
@@ -97,7 +97,17 @@ reasons = st.text(st.characters(exclude_characters="<", exclude_categories=["Cs"
 )
 def test_every_spelling_of_a_verdict_gives_its_score(score, reason, keys, spell, wrapping):
     fields = {"pred": "no", "score": score, "reason": reason}
-    assert read_score(wrapping.format(spell({key: fields[key] for key in keys}))) == score
+    found = read_score(wrapping.format(spell({key: fields[key] for key in keys})))
+    # In single quotes, a reason with a comma and then a colon may be taken for more fields, and is in doubt.
+    assert found == score or (found is None and spell is repr and {",", ":"} <= set(reason))
+
+
+@given(st.lists(st.sampled_from(["'score': 5", '"score": 5', *"'\",\n{}", ", "]), max_size=6).map("".join))
+@example(" 5, 'score': 5\n', ")
+@example('\'score\': 5, "score": 5\'score\': 5"correct": "yes"')
+def test_a_score_that_a_reason_quotes_is_never_taken(reason):
+    assert read_score(repr({"reason": reason, "score": 1})) in (1, None)
+    assert read_score(repr({"pred": "no", "reason": reason})) is None
 
 
 @given(reasons, st.sampled_from(SPELLINGS))
