@@ -85,7 +85,7 @@ def report(what: str, figure: str, target: str = "", met: bool = True) -> None:
 
 def report_gain(what: str, times: float, covered: Sequence[bool], least: float) -> None:
     coverage = 100 * fmean(covered)
-    figure = f"{times:.2f}x, coverage {coverage:.1f}% of {len(covered):,}"
+    figure = f"{times:.3f}x, coverage {coverage:.1f}% of {len(covered):,}"
     report(what, figure, f"{least}x, 93-97%", times >= least and 93 <= coverage <= 97)
 
 
@@ -183,7 +183,7 @@ def results(questions: Sequence[Question], worth: Column) -> list[Result]:
 def precision(folder: Path, draws: int) -> None:
     ovo = Matrix.read(folder / "ovobench.csv")
     stops, covered = ([], []), []
-    for seed in range(draws // 10):
+    for seed in range(draws // 2):
         units, rows = ovo.order(seed)
         questions = flat(units)
         blank = blank_references(questions, MEAN, ["stratum"])

@@ -71,7 +71,11 @@ class PrecisionRule:
         if self._by_category or self._estimator:
             self._next_look = self._counted_units * _GROWTH
         if self._estimator and (fit := self._estimator.fit(self._by_id)):
-            return margin(fit.mean, fit.interval) <= self._points
+            excess = margin(fit.mean, fit.interval) / self._points - 1
+            # About a quarter of the growth still needed: few fits, and the last ones unit by unit.
+            unasked = 1 - self._seen_units / self._population_units
+            self._next_look = self._counted_units * (1 + excess * unasked / 2)
+            return excess <= 0
         if self._by_category:
             categories = Categories.of(self._metric, self._questions)
             if len(categories.shares) < max(self._category_count, 1):
