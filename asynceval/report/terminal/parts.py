@@ -82,8 +82,12 @@ def caveats(found: Iterable[Caveat]) -> Table | None:
 
 
 def caveats_by_run(runs: Iterable[tuple[str, Iterable[Caveat]]]) -> Table | None:
+    sharing: dict[str, tuple[Caveat, list[str]]] = {}
+    for name, found in runs:
+        for caveat in found:
+            sharing.setdefault(caveat["message"], (caveat, []))[1].append(name)
     return caveats(
-        {**caveat, "message": f"{name}: {caveat['message']}"} for name, found in runs for caveat in found
+        {**one, "message": f"{', '.join(names)}: {one['message']}"} for one, names in sharing.values()
     )
 
 
