@@ -109,8 +109,8 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
     whole_run = _whole_run(first, second, metric, pass_mark)
     if not whole_run and len(second.results) < len(first.results):
         notes.append(
-            f"An estimate for the whole run takes a sample of {FEWEST_UNITS} questions or groups, and "
-            "scored ones beyond it."
+            f"An estimate for the whole run takes a sample of {FEWEST_UNITS} units (questions, groups or "
+            "--by-video bundles), and scored ones beyond it."
         )
     return {
         "title": first.manifest["layout"]["title"],

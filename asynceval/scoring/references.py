@@ -109,6 +109,6 @@ def reference_notes(run: RunResults, found: Referenced | None, plain: Estimate) 
         )
     elif references and not found and plain["full_benchmark"]:
         yield (
-            f"The references are not used. That takes {FEWEST_UNITS} scored questions or groups, and a "
-            "reference with results beyond them."
+            f"The references are not used. That takes {FEWEST_UNITS} scored units (questions, groups or "
+            "--by-video bundles), and a reference with results beyond them."
         )
