@@ -17,6 +17,7 @@ __all__ = [
     "resume",
     "run",
     "run_async",
+    "run_race",
     "run_suite",
     "run_suite_async",
 ]
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         resume,
         run,
         run_async,
+        run_race,
         run_suite,
         run_suite_async,
     )

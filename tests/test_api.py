@@ -49,7 +49,7 @@ def test_a_stopped_run_returns_and_logs_why(options, caplog):
 def test_the_public_names():
     assert {name for name in asynceval.__all__ if getattr(asynceval, name)} == {
         "AsyncevalError", "Run", "UsageError", "__version__", "load_run", "run", "run_async",
-        "Experiment", "load_experiment", "plan", "resume", "run_suite", "run_suite_async",
+        "Experiment", "load_experiment", "plan", "resume", "run_race", "run_suite", "run_suite_async",
     }  # fmt: skip
 
 

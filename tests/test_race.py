@@ -7,6 +7,7 @@ from collections import Counter
 
 import pytest
 
+import asynceval
 from tests.rig import command, error, number_of, scripted, write_questions
 
 SKILL = {"strong": 0.9, "twin": 0.9, "middling": 0.76, "weak": 0.1}
@@ -82,6 +83,19 @@ async def test_the_cap_counts_dropped_models_and_a_resumed_race_buys_nothing_twi
     assert len(server.bodies) == len({(body["model"], number_of(body)) for body in server.bodies}) == 220
 
 
+async def test_python_starts_and_resumes_a_race(in_tmp_path, tmp_path, caplog):
+    write_questions(tmp_path / "q.jsonl", 60)
+    async with scripted(by_skill) as server:
+        options = {"data": "q.jsonl", "base_url": server.url, "price": (1000, 0), "max_output_tokens": 5}
+        options |= {"model": [f"openai-compatible/{name}" for name in ("weak", "strong", "twin")], "out": "r"}
+        stopped = await asyncio.to_thread(asynceval.run_race, "custom", budget=3, **options)
+        assert "not finished" in str(stopped) and "budget" in caplog.text
+        resumed = await asyncio.to_thread(asynceval.resume, "r", budget=20)
+        assert [run.score()["sample"]["questions"] for run in resumed] == [40, 60, 60]
+        again = await asyncio.to_thread(asynceval.run_race, "custom", **options)
+    assert (again["finished"], again["leaders"], len(server.bodies)) == (True, ["strong", "twin"], 160)
+
+
 async def test_one_lucky_answer_does_not_tell_the_leaders_apart(race):
     async with scripted(lambda body: "AB"[(body["model"], number_of(body)) == ("twin", 7)]) as server:
         part = await race(server, "twin strong", "--sample", 42, count=50)
@@ -89,6 +103,7 @@ async def test_one_lucky_answer_does_not_tell_the_leaders_apart(race):
     assert sorted(part["leaders"]) == ["strong", "twin"]
     assert "cannot be told apart on 42 questions. Raise --sample" in part["verdict"]
     assert "strong and twin cannot be told apart, even on the whole benchmark." in whole
+    assert whole.count("Caveat") == 1 and "Caveat  strong, twin: No question has a video" in whole
 
 
 async def test_failed_questions_are_not_held_against_a_model(race):

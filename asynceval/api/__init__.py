@@ -1,7 +1,7 @@
 """The Python API. `asynceval` exports these names; docs/python.md describes them."""
 
 from asynceval.api.results import Experiment, Run, load_experiment, load_run
-from asynceval.api.running import plan, resume, run, run_async, run_suite, run_suite_async
+from asynceval.api.running import plan, resume, run, run_async, run_race, run_suite, run_suite_async
 
 __all__ = [
     "Experiment",
@@ -12,6 +12,7 @@ __all__ = [
     "resume",
     "run",
     "run_async",
+    "run_race",
     "run_suite",
     "run_suite_async",
 ]

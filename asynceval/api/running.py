@@ -13,10 +13,12 @@ from asynceval.core.blocking import run_blocking
 from asynceval.core.errors import UsageError
 
 if TYPE_CHECKING:
+    from asynceval.core.results import RunResults
     from asynceval.core.settings import Config
     from asynceval.engine.plan import RunPlan
     from asynceval.engine.runner import Runner
     from asynceval.quotes.quote import Quote
+    from asynceval.scoring.race import RaceResult
 
 T = TypeVar("T")
 Task: TypeAlias = AnyPath | Mapping[str, Any]
@@ -67,6 +69,19 @@ async def run_suite_async(
     return await _carry_out(*await _off_the_loop(partial(_plan_suite, tasks, config, ablate, sweep, options)))
 
 
+def run_race(task: str | None = None, *, config: AnyPath | None = None, **options: Any) -> "RaceResult":
+    """What `asynceval race --json` prints: the best of the models in `model`. The same call continues it."""
+    from asynceval import race
+    from asynceval.report.terminal.race import race_view
+    from asynceval.scoring.race import race_result
+
+    suite = _suite(task, config, options, warn)
+    job = partial(race.run_race, race.race_plans(suite, warn), suite[0], progress=[])
+    standings, runs = run_blocking(_with_progress(job))
+    _warn_of_stops(runs)
+    return shown(race_result(standings, runs), race_view)
+
+
 def plan(
     tasks: Tasks = None,
     *,
@@ -87,7 +102,8 @@ def plan(
 
 
 def resume(folder: AnyPath, **options: Any) -> Experiment:
-    """Continues a run or an experiment from the settings that it stores, which `options` replace."""
+    """Continues a run, an experiment or a race from the settings that it stores, which `options` replace."""
+    from asynceval import race
     from asynceval.api.questions import refuse_questions
     from asynceval.config.stored import stored_suite
     from asynceval.engine.planning import resume_plans
@@ -96,7 +112,12 @@ def resume(folder: AnyPath, **options: Any) -> Experiment:
     if isinstance(options.get("task"), str | Path):
         options["task"] = [options["task"]]
     configs = stored_suite(Path(folder), options, warn)
-    return run_blocking(_carry_out(resume_plans(configs, warn), next(iter(configs.values()))))
+    if stored := race.stored_race(Path(folder)):
+        configs = race.entrants(stored, configs, options.get("sample"))
+    plans, settings = resume_plans(configs, warn), next(iter(configs.values()))
+    if not stored:
+        return run_blocking(_carry_out(plans, settings))
+    return _experiment(run_blocking(_with_progress(partial(race.run_race, plans, settings, progress=[])))[1])
 
 
 def _suite(tasks: Tasks, config: AnyPath | None, options: dict[str, Any], notify: Notify) -> list["Config"]:
@@ -156,11 +177,18 @@ async def _off_the_loop(planning: Callable[[Notify], Planned]) -> Planned:
 
 
 async def _carry_out(plans: list["RunPlan"], settings: "Config") -> Experiment:
-    runs = await _with_progress(lambda runner: runner.run(plans, settings))
+    return _experiment(await _with_progress(lambda runner: runner.run(plans, settings)))
+
+
+def _experiment(runs: Sequence["RunResults"]) -> Experiment:
+    _warn_of_stops(runs)
+    return Experiment(map(Run, runs))
+
+
+def _warn_of_stops(runs: Sequence["RunResults"]) -> None:
     stops = (run.stop for run in runs if run.stop and run.stop["reason"] in ("budget", "error"))
     for message in dict.fromkeys(stop["message"] for stop in stops):
         warn(message)
-    return Experiment(map(Run, runs))
 
 
 async def _with_progress(job: Callable[["Runner"], Awaitable[T]]) -> T:
