@@ -107,6 +107,8 @@ def test_a_code_page_is_recognised_and_the_guess_is_stated(tmp_path, encoding, t
         ("cp1252", "Who hits the piñata?"),
         ("cp1252", "Is it more than £5?"),
         ("cp1252", "Who carries the Hermès bag?"),
+        ("cp1252", "Où est le garçon ?"),
+        ("cp1252", "¿Qué hace el niño después?"),
         ("cp1251", "Сколько людей в комнате?"),
         ("cp1253", "Τι χρώμα έχει το αυτοκίνητο;"),
         ("gbk", "汽车是什么颜色的？"),
