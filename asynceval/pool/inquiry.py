@@ -1,5 +1,6 @@
 """One request on its way through a pool, and its caller's part in each attempt."""
 
+import math
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -38,6 +39,8 @@ class Inquiry:
     ready: bool = False
     rate_limited: bool = False
     """Whether the last failure was a 429."""
+    first_refused: float = math.inf
+    """When it met its first."""
     told_to_stream: bool = False
     failed_at: Member | None = None
 

@@ -26,6 +26,11 @@ DAILY_PROBE_SECONDS = 900.0
 RATE_LIMITS_PER_QUESTION = 30
 
 
+def _said(failure: Failure) -> str:
+    """As a sentence, since advice follows."""
+    return failure.message.rstrip(".") + "."
+
+
 @dataclass(slots=True)
 class Slot:
     """Leave to send one request."""
@@ -110,8 +115,8 @@ class Member:
         self.quota.rejected(slot.charge, hint, now)
         if max(now, refusals.closed_until) - refusals.closed_since > self._model.patience:
             self.retire(
-                f"It stays rate-limited for longer than {duration(self._model.patience)}: {failure.message} "
-                f"Check the account's limits, or raise {self._model.flag('patience')}."
+                f"It stays rate-limited for longer than {duration(self._model.patience)}: {_said(failure)} "
+                f"Check that the account's limits hold one request, or raise {self._model.flag('patience')}."
             )
         # A request that is refused again lets others go first, in case it alone is the trouble.
         again = max(0.0, refusals.closed_until - now) + backoff(tries.excused) if tries.excused else 0
@@ -160,7 +165,7 @@ class Member:
             Cause.BILLING: "Check the account's billing: its credit or spending limit.",
             Cause.MODEL: "Check the model's name and the base URL.",
         }.get(failure.cause, "")
-        return f"{failure.message} {fix}".strip()
+        return f"{_said(failure)} {fix}".strip()
 
     def faulted(self, slot: Slot, failure: Failure, tries: Tries, now: float, *, probe: bool) -> None:
         tries.faults += 1
@@ -184,7 +189,7 @@ class Member:
             self.stop(failure, now)
         elif not self.health.never_worked(slot.serial):
             flag = self._model.flag("patience")
-            self.retire(f"It has been down for {patience}: {failure.message} Try later, or raise {flag}.")
+            self.retire(f"It has been down for {patience}: {_said(failure)} Try later, or raise {flag}.")
         elif unreachable(failure):
             self.retire(f"{failure.message} Check the base URL, and that the server is running.")
         else:

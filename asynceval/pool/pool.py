@@ -18,6 +18,8 @@ from asynceval.pool.dispatch import Demand, Dispatcher
 from asynceval.pool.estimates import Estimator
 from asynceval.pool.inquiry import Attempts, Inquiry
 from asynceval.pool.member import Member, Slot
+from asynceval.pool.oversize import Oversize, too_large
+from asynceval.pool.quota import Cost
 from asynceval.pool.redaction import Redactor
 from asynceval.pool.retries import Tries, retry
 from asynceval.pool.transport import TimeLimit, Transport
@@ -56,6 +58,7 @@ class Pool:
         self._estimator = Estimator(provider.quota_rules, provider.model.max_output_tokens)
         self._witnesses = Witnesses(lambda: not any(member.up for member in members))
         self._doubt = Doubt()
+        self._oversize = Oversize()
         self._waiting: Counter[Wait] = Counter()
         """Outside the queue: for an upload, or for the time of a retry."""
         self._limit = TimeLimit(self._model.timeout, self._model.flag("timeout"))
@@ -204,7 +207,7 @@ class Pool:
         # While nothing is being answered, an untried question best shows whether the endpoint is at fault.
         faults = inquiry.tries.faults
         rank = faults if faults and any(each.health.in_doubt for each in self._members) else 0
-        demand = Demand(partial(self._estimator.cost, inquiry.tokens, inquiry.request.cached), size, member)
+        demand = Demand(partial(self._cost, inquiry), size, member)
         return self._dispatcher.acquire(demand, rank, inquiry.priority)
 
     async def _send(self, inquiry: Inquiry, request: Request, slot: Slot) -> Reply | Failure:
@@ -234,10 +237,26 @@ class Pool:
         if isinstance(result, Reply) or (probe and (result.action is Action.FAIL or result.usage)):
             member.succeeded(slot, now)
             self._witnesses.answered(serial, probe=probe)
+            self._oversize.answered(0 if probe else inquiry.tokens)
             self._dispatcher.answered()
         else:
+            if result.cause is Cause.RATE_LIMIT and not probe and self._never_fits(inquiry, slot, now):
+                result = too_large(result)
             self._failed(inquiry, request, slot, serial, result)
         return result
+
+    def _never_fits(self, inquiry: Inquiry, slot: Slot, now: float) -> bool:
+        """After a 429."""
+        inquiry.first_refused = min(inquiry.first_refused, now)
+        if slot.member.quota.holds_only(slot.charge):
+            suspected = inquiry.tries.failed_before or slot.charge.cost[1] > slot.member.quota.tpm
+            self._oversize.refused_alone(inquiry.tokens, now - inquiry.first_refused, suspected=suspected)
+        return self._oversize.known(inquiry.tokens)
+
+    def _cost(self, inquiry: Inquiry) -> Cost:
+        if self._oversize.known(inquiry.tokens):
+            return 1, 0, 0  # It will be refused, so no minute is emptied for it.
+        return self._estimator.cost(inquiry.tokens, inquiry.request.cached)
 
     def _read(self, response: HttpResponse | Failure, waited: float, *, probe: bool) -> Reply | Failure:
         status = None if isinstance(response, Failure) else response.status

@@ -57,6 +57,14 @@ class Quota:
         return self.limits.get(0)
 
     @property
+    def tpm(self) -> float:
+        return self.limits.get(1, math.inf)
+
+    def holds_only(self, charge: Charge) -> bool:
+        """Whether the last minute has next to no tokens but this request's."""
+        return self._used[1] <= 1.05 * charge.cost[1]
+
+    @property
     def reported(self) -> dict[Dimension, float]:
         return {
             name: limit for name, limit in zip(DIMENSIONS, self._reported, strict=True) if limit < math.inf

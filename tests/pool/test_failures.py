@@ -85,6 +85,26 @@ async def test_a_question_that_alone_gets_429_does_not_hold_up_the_others():
         assert failures(await keep_busy(pool, questions(600))) == [0]
 
 
+@pytest.mark.parametrize("headers", [{}, {"retry-after": "30"}], ids=str)
+@pytest.mark.parametrize(("size", "tpm"), [(80_000, None), (80_000, 10_000), (410, None)])
+@virtual
+async def test_requests_that_no_minute_can_hold_fail_alone(size, tpm, headers):
+    asked = [question("x" * (size if number % 10 == 3 else 400)) for number in range(100)]
+    host = Host(lambda prompt, _: len(prompt) > 400 and error(429, headers=headers))
+    async with host.pool(tpm=tpm) as pool:
+        results = await keep_busy(pool, asked)
+    assert failures(results) == list(range(3, 100, 10))
+    assert (results[3].cause, "token quota" in results[3].message) == (Cause.TOO_LARGE, True)
+    assert now() < 300
+
+
+@virtual
+async def test_minutes_of_429s_for_all_are_not_blamed_on_a_slightly_larger_request():
+    asked = [question("x" * (4000 + number)) for number in range(100)]
+    async with Host(lambda *_: 0.5 < now() < 200 and error(429)).pool() as pool:
+        assert not failures(await keep_busy(pool, asked))
+
+
 @pytest.mark.parametrize("fault", [REFUSED, TIMED_OUT, error(500), error(503)], ids=str)
 @pytest.mark.parametrize("settings", [{}, {"concurrency": 1}, {"rpm": 20}], ids=str)
 @pytest.mark.parametrize("latency", [0.5, 20])
