@@ -102,18 +102,27 @@ def _is_short(result: Result) -> bool:
         return False
     if not result.images:
         return tokens < expected / 10
-    question = result.question
-    text = len(question.text) + sum(map(len, (question.options or {}).values()))
-    return tokens - text / _MOST_CHARACTERS_A_TOKEN < _FEWEST_TOKENS_AN_IMAGE * result.images
+    return tokens - _least_text(result.question) < _FEWEST_TOKENS_AN_IMAGE * result.images
+
+
+def _least_text(question: Question) -> float:
+    """In tokens."""
+    return (len(question.text) + sum(map(len, (question.options or {}).values()))) / _MOST_CHARACTERS_A_TOKEN
 
 
 def _input_cut(billed: list[Result]) -> str | None:
     ceiling = max([result.input_tokens or 0 for result in billed], default=0)
-    expected = [result.expected_input or 0 for result in billed if result.input_tokens == ceiling]
+    tied = [result for result in billed if result.input_tokens == ceiling]
+    expected = [result.expected_input or 0 for result in tied]
     if len(expected) < max(3, len(billed) / 20) or max(expected) < 1.25 * ceiling:
         return None
     # Requests of one size are rightly billed the same, unless that is just the size of a context window.
-    if max(expected) - min(expected) < 20 and -ceiling % 1024 > 8:
+    # Many models bill every image alike, so only their number counts as size.
+    sizes = [
+        _least_text(one.question) + _FEWEST_TOKENS_AN_IMAGE * one.images if one.images else whole
+        for one, whole in zip(tied, expected, strict=True)
+    ]
+    if max(sizes) - min(sizes) < 20 and -ceiling % 1024 > 8:
         return None
     return (
         f"The server may have cut the input: {counted(len(expected), 'reply', 'replies')} billed exactly "

@@ -29,7 +29,9 @@ def billed(*requests):
         ([(60, 9_000, None)], ["media_dropped"]),
         ([(208, 36_384, 32)] + [(36_000, 36_384, 32)] * 3, ["media_dropped"]),
         ([(4_096, 36_384, 32)] * 3, ["input_cut"]),
-        ([(5_000, 30_000 + 40 * step, 32) for step in range(5)], ["input_cut"]),
+        ([(5_000, 30_000 + 900 * step, 32 + step) for step in range(5)], ["input_cut"]),
+        ([(5_000, 30_000 + 900 * step, None) for step in range(5)], ["input_cut"]),
+        ([(256 * 32 + 70, 9_000 + 4_000 * step, 32) for step in range(5)], []),
         ([(64 * 32 + 70 + step, 36_384 + step, 32) for step in range(20)], []),
         ([(64 * 32 + 70, 36_384 + step % 3, 32) for step in range(20)], []),
         ([(4_096, 4_200, 8)] * 5, []),
@@ -39,6 +41,14 @@ def billed(*requests):
 )
 def test_billed_input_shows_media_that_did_not_arrive(requests, found):
     assert kinds(billed(*requests)) == found
+
+
+def test_one_bill_for_questions_of_any_length_shows_a_cut():
+    results = [
+        replace(one, question=replace(one.question, text="word " * 20 * step))
+        for step, one in enumerate(billed(*[(5_000, 30_000, 32)] * 5), 1)
+    ]
+    assert kinds(results) == ["input_cut"]
 
 
 def test_no_media_is_a_caveat_unless_it_is_the_ablation_or_an_import():
