@@ -74,7 +74,7 @@ def ended(reply: Reply, model: Model, normal_finish: str | None) -> Reply | Fail
         if reason in _STATUSES:
             return replace(reply, status=_STATUSES[reason])
         if reason in _FAULTS:
-            return fault(reply, Cause.FINISH, f"The server broke off the reply (finish reason: {reason}).")
+            return fault(reply, Cause.SERVER, f"The server broke off the reply (finish reason: {reason}).")
         unknown = (
             f"The reply ended for an unknown reason, {reason[:80]!r}, so it is not graded. If that is a "
             f"normal end at this host, give it with {model.flag('provider-option')} normal_finish=REASON."

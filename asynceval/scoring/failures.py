@@ -9,17 +9,18 @@ from asynceval.scoring.shapes import FailureCount
 
 _MODEL_FIXES: dict[str, str] = {
     Cause.CONTEXT: "Lower --frames, --max-side or --max-output-tokens, or raise the server's context length.",
-    Cause.TOO_LARGE: "Lower --frames, --max-side or --quality.",
+    Cause.TOO_LARGE: "Lower --frames or --max-side, or raise the limit that the message names.",
     Cause.REQUEST: "The host rejects the request as it is. Change the setting that its message names.",
     Cause.FINISH: "If that reason is a normal end, accept it with --provider-option normal_finish=NAME.",
     Cause.VIDEO: "Repair or replace the video, then run again.",
     Cause.NOT_IMPORTED: "Add their replies to the file, and import it again.",
-    Cause.AUTH: "Check the API key, then run again.",
+    Cause.AUTH: "Check the API key. If other questions pass, a filter or a firewall refuses these.",
     Cause.BILLING: "Add credit, then run again.",
+    Cause.BUDGET: "Raise --budget, and they are asked again.",
     Cause.MODEL: "Check the model's name and address.",
 }
 _JUDGE_FIX = "Run again with another --judge or judge prompt. The replies are kept."
-_ACCOUNT_CAUSES = (Cause.AUTH, Cause.BILLING)
+_ACCOUNT_CAUSES = (Cause.AUTH, Cause.BILLING, Cause.BUDGET)
 
 
 def failures(results: Sequence[Result]) -> list[FailureCount]:

@@ -165,11 +165,11 @@ def test_usage_is_unknown_rather_than_too_low(counts, usage):
 @pytest.mark.parametrize(
     ("name", "change", "cause", "most_attempts"),
     [
-        (CHAT, chat("A", "network_error"), "finish", None),
+        (CHAT, chat("A", "network_error"), "server", None),
         (CHAT, chat("A", "a_new_reason"), "finish", 2),
         (RESPONSES, responses(OUTPUT_B, reason="steered"), "finish", 2),
         (CLAUDE, claude("A", "schema_enforcement_failed"), "finish", 2),
-        (GEMINI, gemini("", "MALFORMED_RESPONSE"), "finish", None),
+        (GEMINI, gemini("", "MALFORMED_RESPONSE"), "server", None),
         (CHAT, {"choices": []}, "no_reply", 2),
         (CHAT, {"choices": None}, "no_reply", 2),
         (CHAT, {"choices": [{"finish_reason": "stop"}]}, "no_reply", 2),
