@@ -96,7 +96,7 @@ def test_a_reply_from_converse():
     assert [outcome(read("bedrock/m", conversed(each))) for each in reasons] == [
         "truncated",
         "blocked",
-        "retry finish",
+        "retry server",
     ]
     assert outcome(read("bedrock/m", {})) == "retry malformed billed"
 
