@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -58,16 +59,20 @@ def conclude(runs: Sequence[RunResults], *, interrupted: bool = False) -> NoRetu
     for run in runs:
         if reason := _why_incomplete(run):
             reasons.setdefault(reason, []).append(run)
-    several = len({run.manifest["layout"]["title"] for run in runs}) > 1
     for reason, alike in reasons.items():
-        names = [
-            f"{run.manifest['label']} on {run.manifest['layout']['title']}"
-            if several
-            else run.manifest["label"]
-            for run in alike
-        ]
-        notify(reason if len(alike) == len(runs) else f"{', '.join(names)}: {reason}")
+        notify(reason if len(alike) == len(runs) else f"{_named(alike, runs)}: {reason}")
     raise click.exceptions.Exit(INTERRUPTED if interrupted else INCOMPLETE if reasons else COMPLETE)
+
+
+def _named(some: Sequence[RunResults], runs: Sequence[RunResults]) -> str:
+    """A model's name alone stands for all its runs."""
+    theirs, uses = (Counter(run.manifest["label"] for run in group) for group in (some, runs))
+    names = (
+        label if theirs[label] == uses[label] else f"{label} on {run.manifest['layout']['title']}"
+        for run in some
+        for label in [run.manifest["label"]]
+    )
+    return ", ".join(dict.fromkeys(names))
 
 
 def _why_incomplete(run: RunResults) -> str | None:

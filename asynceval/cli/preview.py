@@ -19,6 +19,7 @@ from asynceval.engine.sample import select
 from asynceval.providers.base import Access
 from asynceval.providers.hosted import HostedModel
 from asynceval.store import read_prompts
+from asynceval.store.manifest import read_experiment
 from asynceval.store.writing import writable
 from asynceval.tasks import load_task
 
@@ -48,9 +49,10 @@ async def stored_request(
     folder: Path, question_id: str, trial: int, options: Mapping[str, Any], notify: Callable[[str], None]
 ) -> Any:
     """The body's JSON, with each piece of media replaced by its size."""
-    suite, prompts = stored_suite(folder, options, lambda _: None), read_prompts(folder)
+    suite = {} if read_experiment(folder) else stored_suite(folder, options, lambda _: None)
     if folder not in suite or not suite[folder].models:
         raise UsageError(f"{folder} is not one run that asked a model. Name such a run's own folder.")
+    prompts = read_prompts(folder)
     if question_id not in prompts:
         raise UsageError(f"{folder} has no question {question_id!r}.{did_you_mean(question_id, prompts)}")
     check_data(suite)

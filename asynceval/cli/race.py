@@ -38,6 +38,6 @@ def hold_race(plans: Sequence["RunPlan"], config: "Config", *, as_json: bool) ->
     (standings, runs), interrupted = asyncio.run(
         supervise(lambda runner: run_race(plans, config, runner, progress))
     )
-    report_spending(progress, runs, config)
+    report_spending(plans, progress, runs, config)
     show(race_result(standings, runs), race_view, as_json=as_json)
     conclude(runs, interrupted=interrupted)

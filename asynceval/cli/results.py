@@ -89,6 +89,10 @@ def compare(
             show(comparison, comparison_view)
     verdicts = {comparison["gate"]["verdict"] for comparison in found if "gate" in comparison}
     if verdicts - {"passed"}:
+        for verdict, words in (("failed", "FAILED"), ("incomplete", "NOT DECIDED")):
+            titles = dict.fromkeys(one["title"] for one in found if one["gate"]["verdict"] == verdict)
+            if titles and len(found) > 1:  # Or a log could end on another benchmark's PASSED.
+                notify(f"{words} on {', '.join(titles)}.")
         raise click.exceptions.Exit(INCOMPLETE if "incomplete" in verdicts else FAILED)
 
 

@@ -17,7 +17,7 @@ from asynceval.core.text import counted, dollars
 from asynceval.display.progress import display
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.progress import Progress
-from asynceval.engine.runner import Runner
+from asynceval.engine.runner import Runner, spent_by_other_runs
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ def run_plans(plans: Sequence[RunPlan], invocation: Invocation) -> tuple[list[Ru
 
     async def work(runner: Runner) -> list[RunResults]:
         runs = await runner.run(plans, invocation)
-        report_spending(runner.progress, runs, invocation)
+        report_spending(plans, runner.progress, runs, invocation)
         return runs
 
     return asyncio.run(supervise(work))
@@ -47,11 +47,17 @@ def announce(plans: Sequence[RunPlan], qualifier: str = "") -> None:
         notify(f"And {counted(len(plans) - _RUNS_NAMED, 'more run')}, in {plans[-1].path.parent}")
 
 
-def report_spending(progress: Sequence[Progress], runs: Sequence[RunResults], invocation: Invocation) -> None:
+def report_spending(
+    plans: Sequence[RunPlan], progress: Sequence[Progress], runs: Sequence[RunResults], invocation: Invocation
+) -> None:
+    """The total is the one that the budget goes by."""
     now = _account(sum(one.sent for one in progress), sum(one.spent for one in progress))
-    ever = _account(sum(run.spend.requests for run in runs), sum(run.spend.total for run in runs))
-    budget = "" if invocation.budget is None else f", of a budget of {dollars(invocation.budget)}"
-    notify(f"This command sent {now}. With earlier ones: {ever}{budget}.")
+    total = sum(run.spend.total for run in runs) + spent_by_other_runs(plans, invocation)
+    ever = f" Spent in all: {dollars(total)}"
+    ever += "." if invocation.budget is None else f", of a budget of {dollars(invocation.budget)}."
+    if unsettled := sum(run.spend.unsettled for run in runs):
+        ever += f" That includes {dollars(unsettled)}, the worst case of requests whose bill is unknown."
+    notify(f"This command sent {now}.{ever if total else ''}")
 
 
 def _account(requests: int, cost: float) -> str:

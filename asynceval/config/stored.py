@@ -1,5 +1,6 @@
 """The settings that a run folder stores, so that anyone who has the folder can continue it."""
 
+import shlex
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,7 @@ from asynceval.core.paths import cache_root, replace_file
 from asynceval.core.records import DatasetEntry, Manifest
 from asynceval.core.settings import Config, Decoding, Model
 from asynceval.providers.hosted import public_url, without_secrets
-from asynceval.store import find_runs
-from asynceval.store.manifest import read_manifest
+from asynceval.store.manifest import read_experiment, read_manifest
 from asynceval.store.writing import writable
 from asynceval.tasks import absolute_task, load_task, task_file
 from asynceval.tasks.graded import GradedTask
@@ -52,7 +52,7 @@ def stored_suite(
     folder: Path, options: Mapping[str, Any], notify: Callable[[str], None]
 ) -> dict[Path, Config]:
     """The config of each run in a folder, under any `options`, whose `task` names files that have moved."""
-    manifests = {path: read_manifest(path) for path in find_runs(folder)}
+    manifests = {path: read_manifest(path) for path in read_experiment(folder) or [folder]}
     for path, manifest in manifests.items():
         if "config" not in manifest:
             raise UsageError(
@@ -104,12 +104,15 @@ def stored_task(manifest: Manifest) -> str:
 
 
 def check_data(suite: Mapping[Path, Config]) -> None:
-    for config in suite.values():
-        if config.data and not config.data.exists():
-            name = config.title or ((file := task_file(config.task)) and file.stem) or config.task
-            raise UsageError(
-                f"{config.data} is not there. Say where the data is now with --data {name}=PATH."
-            )
+    missing = {
+        config.title or ((file := task_file(config.task)) and file.stem) or config.task: config.data
+        for config in suite.values()
+        if config.data and not config.data.exists()
+    }
+    if missing:
+        flags = " ".join(f"--data {shlex.quote(f'{name}=PATH')}" for name in missing)
+        paths = ", ".join(map(str, dict.fromkeys(missing.values())))
+        raise UsageError(f"The data is not at {paths}. Say where it is now with {flags}.")
 
 
 def _as_file(template: str, cache_dir: Path | None) -> Path:

@@ -130,6 +130,8 @@ class Spend:
     """Billed attempts with no known price, which the sums leave out."""
     overruns: int = 0
     """Attempts billed above their worst case."""
+    copied: int = 0
+    """Replies that were bought in another folder, which the sums leave out."""
     requests: int = 0
     rate_limited: int = 0
     tokens: dict[str, dict[str, int]] = field(default_factory=lambda: {"model": {}, "judge": {}})

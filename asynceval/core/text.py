@@ -20,7 +20,7 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 0.1 or amount == 0 else f"${amount:.4f}"
+    return f"${amount:,.2f}" if round(amount, 4) >= 0.1 or amount == 0 else f"${amount:.4f}"
 
 
 def duration(seconds: float) -> str:

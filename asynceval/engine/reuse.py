@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -9,7 +10,6 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from asynceval.core.errors import UsageError
-from asynceval.core.text import counted
 from asynceval.engine.plan import Ask, RunPlan, Step
 from asynceval.store import find_runs
 from asynceval.store.history import History
@@ -94,9 +94,9 @@ def reusing(
         yield Reuse(sources, {plan for plan in folders if _shares_requests(plan, twins[plan])})
 
 
-def held_elsewhere(plan: RunPlan, folder: FolderView) -> Iterator[str]:
-    """Points out the folders under `runs` that hold replies which the plan would buy."""
-    ours, cap = identity(plan.manifest), plan.invocation["max_output_tokens"]
+def held_elsewhere(plan: RunPlan, folder: FolderView) -> Counter[Path]:
+    """For each run or experiment in `runs`, the replies that it holds and the plan would buy."""
+    ours, cap, held = identity(plan.manifest), plan.invocation["max_output_tokens"], Counter[Path]()
     for path in sorted(
         found.parent for depth in ("*", "*/*") for found in DEFAULT_ROOT.glob(f"{depth}/{MANIFEST}")
     ):
@@ -105,9 +105,9 @@ def held_elsewhere(plan: RunPlan, folder: FolderView) -> Iterator[str]:
                 continue
             theirs = History.read(path)
             count = sum(theirs.reply(ask.key, cap) is not None for ask in plan.asks(folder.history))
-            if count and (plan.manifest["simulated"] or not theirs.simulated):
-                held = counted(count, "reply", "replies")
-                yield f"{path} holds {held} that this would buy. Add --reuse {path} to copy them."
+            if plan.manifest["simulated"] or not theirs.simulated:
+                held |= Counter({path if path.parent == DEFAULT_ROOT else path.parent: count})
+    return held
 
 
 def _shares_requests(plan: RunPlan, others: list[RunPlan]) -> bool:
@@ -116,11 +116,7 @@ def _shares_requests(plan: RunPlan, others: list[RunPlan]) -> bool:
 
 
 def _runs_in(path: Path) -> list[Path]:
-    """A run, the runs of an experiment, or those in a plain folder such as `runs`."""
-    if (path / MANIFEST).is_file():
-        return [path]
-    found = _existing(run for inner in (path, *sorted(path.glob("*/"))) for run in find_runs(inner))
-    if not found:
+    if not (found := _existing(find_runs(path))):
         raise UsageError(f"--reuse: {path} holds no run. Give a run folder, or a folder of them.")
     return found
 

@@ -2,10 +2,12 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from itertools import groupby
+from pathlib import Path
 from statistics import fmean
 from typing import NotRequired, TypedDict
 
@@ -15,6 +17,7 @@ from asynceval.core.question import Question
 from asynceval.core.reply import Usage
 from asynceval.core.request import Shape
 from asynceval.core.settings import Invocation
+from asynceval.core.text import counted
 from asynceval.engine.budget import ROUNDING
 from asynceval.engine.plan import REPLY_BYTES_PER_TOKEN, Ask, RunPlan, Turn
 from asynceval.engine.planning import media_library
@@ -33,6 +36,7 @@ from asynceval.store.reading import FolderView
 OUTPUT_TOKENS = {"model": 300, "judge": 60}
 SHARE_LEFT_BY_RULES = 0.1
 BYTES_PER_TOKEN = 4
+_FOLDERS_NAMED = 3
 
 
 class Dollars(TypedDict):
@@ -127,7 +131,7 @@ class _Seen:
 
 async def quote(plans: Sequence[RunPlan], invocation: Invocation, notify: Callable[[str], None]) -> Quote:
     runs: dict[RunPlan, tuple[RunQuote, list[_Call]]] = {}
-    elsewhere, quoted = list[str](), set[object]()
+    elsewhere, quoted = Counter[Path](), set[object]()
     with ExitStack() as stack:
         folders = {plan: stack.enter_context(closing(FolderView(plan.path))) for plan in plans}
         reuse = stack.enter_context(reusing(folders, invocation.reuse, notify))
@@ -164,7 +168,11 @@ async def quote(plans: Sequence[RunPlan], invocation: Invocation, notify: Callab
             "notes": [f"{part['title']}: {note}" for part in parts for note in part["notes"]],
             "benchmarks": parts,
         }
-    whole["notes"] = whole["notes"] + elsewhere
+    whole["notes"] = whole["notes"] + [
+        f"{path} holds {counted(count, 'reply', 'replies')} that this would buy. "
+        f"Add --reuse {path} to copy them."
+        for path, count in elsewhere.most_common(_FOLDERS_NAMED)
+    ]
     return whole
 
 

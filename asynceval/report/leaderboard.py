@@ -11,8 +11,9 @@ import orjson
 from asynceval.core.errors import UsageError
 from asynceval.core.text import dollars
 from asynceval.report.exports import csv_cell, write_file
-from asynceval.report.markup import STYLES, Bold, Style, TextTable, figure, render
+from asynceval.report.markup import STYLES, Stacked, Style, TextTable, figure, render
 from asynceval.scoring.leaderboard import Benchmark, Cell, Leaderboard, Mean, Row
+from asynceval.scoring.scorecard import copied_note
 from asynceval.scoring.shapes import Referenced
 
 _MARKS = {
@@ -96,6 +97,14 @@ def legend(board: Leaderboard) -> Iterator[str]:
     used |= {row["mean"]["standing"] or "" for row in board["rows"] if row["mean"]}
     if marks := [" ".join(words) for mark, words in _MARKS.items() if mark in used]:
         yield f"Marks: {'; '.join(marks)}."
+    yield from cost_notes(board)
+
+
+def cost_notes(board: Leaderboard) -> Iterator[str]:
+    if unsettled := board["unsettled_usd"]:
+        yield f"The cost includes {dollars(unsettled)}, the worst case of requests whose bill is unknown."
+    if board["copied"]:
+        yield copied_note(board["copied"])
 
 
 def doubts(board: Leaderboard) -> Iterator[tuple[str, str]]:
@@ -138,8 +147,10 @@ def write_leaderboard(board: Leaderboard, path: Path, *, published: bool = False
 
 def _markup(board: Leaderboard, style: Style, *, published: bool) -> str:
     def joined(parts: list[str], score: Cell | Mean | None = None) -> str:
-        words = parts[0] + (f" ({', '.join(parts[1:])})" if parts[1:] else "")
-        return Bold(words) if score and score["standing"] == "best" else words
+        if not score or not parts[1:]:
+            return Stacked(parts[0], parts[1:])
+        value, _, marks = parts[0].partition(" ")
+        return Stacked(value, parts[1:], marks, bold=score["standing"] == "best")
 
     means = has_means(board)
     header = ["Model", *(joined(header_parts(one)) for one in board["benchmarks"]), *["Mean"] * means, "Cost"]

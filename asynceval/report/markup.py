@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from asynceval.core.errors import UsageError
 from asynceval.core.text import printable
@@ -31,10 +31,19 @@ _LATEX_SPECIAL = str.maketrans(
 )
 
 
-class Bold(str):
-    """A cell to set in bold."""
+class Stacked(str):
+    """A cell with details: in brackets after it, or in small lines below it where a page must hold it."""
 
-    __slots__ = ()
+    lead: str
+    details: list[str]
+    marks: str
+    bold: bool
+
+    def __new__(cls, lead: str, details: list[str], marks: str = "", *, bold: bool = False) -> Self:
+        words = filter(None, [lead, marks, details and f"({', '.join(details)})"])
+        cell = super().__new__(cls, " ".join(map(str, words)))
+        cell.lead, cell.details, cell.marks, cell.bold = lead, details, marks, bold
+        return cell
 
 
 @dataclass(frozen=True)
@@ -50,8 +59,13 @@ def render(tables: Iterable[TextTable], style: Style) -> str:
     one = {"markdown": _markdown, "latex": _latex}.get(style)
     if one is None:
         raise UsageError(f"There is no table format '{style}'. Use markdown or latex.")
-    preamble = ["% Needs \\usepackage{booktabs} and \\usepackage{graphicx}."] if style == "latex" else []
-    return "\n\n".join([*preamble, *map(one, tables)]) + "\n"
+    text = "\n\n".join(map(one, tables)) + "\n"
+    if style != "latex":
+        return text
+    needs = r"% Needs \usepackage{booktabs} and \usepackage{graphicx}."
+    if not text.isascii():
+        needs += "\n% Letters other than Latin ones need XeLaTeX or LuaLaTeX, and a font that has them."
+    return f"{needs}\n\n{text}"
 
 
 def figure(value: float | None) -> str:
@@ -65,7 +79,7 @@ def _one_line(text: str) -> str:
 def _markdown(table: TextTable) -> str:
     def escaped(text: str) -> str:
         plain = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
-        return f"**{plain}**" if isinstance(text, Bold) else plain
+        return f"**{plain}**" if isinstance(text, Stacked) and text.bold else plain
 
     rows = [[escaped(cell) for cell in row] for row in (table.header, *table.measured, *table.published)]
     first, *widths = (max(3, *map(len, column)) for column in zip(*rows, strict=True))
@@ -79,12 +93,20 @@ def _markdown(table: TextTable) -> str:
 
 def _latex(table: TextTable) -> str:
     def escaped(text: str) -> str:
-        plain = re.sub(r"-(?=-)", "-{}", _one_line(text).translate(_LATEX_SPECIAL))
-        return rf"\textbf{{{plain}}}" if isinstance(text, Bold) else plain
+        return re.sub(r"-(?=-)", "-{}", _one_line(text).translate(_LATEX_SPECIAL))
+
+    def cell(text: str) -> str:
+        if not isinstance(text, Stacked) or not text.details:
+            return escaped(text)
+        lead = rf"\textbf{{{escaped(text.lead)}}}" if text.bold else escaped(text.lead)
+        lead += rf"\textsuperscript{{{escaped(text.marks)}}}" if text.marks else ""
+        below = "".join(rf"\\[-3pt]{{\scriptsize {escaped(detail)}}}" for detail in text.details)
+        return rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{lead}{below}\end{{tabular}}"
 
     def lines(rows: list[list[str]]) -> list[str]:
-        return [" & ".join(map(escaped, row)) + r" \\" for row in rows]
+        return [" & ".join(map(cell, row)) + r" \\" for row in rows]
 
+    notes = "\n".join(map(escaped, table.notes))
     return "\n".join(
         [
             r"\begin{table}[ht]",
@@ -99,7 +121,7 @@ def _latex(table: TextTable) -> str:
             *([r"\midrule", *lines(table.published)] if table.published else []),
             r"\bottomrule",
             r"\end{tabular}}",
-            *(rf"\par\smallskip{{\footnotesize {escaped(note)}\par}}" for note in table.notes),
+            *([rf"\par\smallskip\parbox{{\linewidth}}{{\scriptsize {notes}\par}}"] if notes else []),
             r"\end{table}",
         ]
     )

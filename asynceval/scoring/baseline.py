@@ -33,6 +33,8 @@ def compare_with_baseline(
     """One for each baseline that has new runs, with a gate if there are `points`."""
     old = {run.path.resolve() for run in baselines}
     new = [run for run in runs if run.path.resolve() not in old]
+    if not new:
+        notify("The new runs are the baseline's own, so this cannot fail.")
     comparisons = []
     for members in _matches(new or runs, baselines, notify):
         try:

@@ -73,6 +73,10 @@ class Leaderboard(TypedDict):
     rows: list[Row]
     """The highest mean first."""
     cost_usd: float
+    unsettled_usd: float
+    """The part of the cost that is the worst case of requests whose bill is unknown."""
+    copied: int
+    """Replies that were bought in other runs, which the cost leaves out."""
 
 
 _Differences = dict[tuple[str, str], Difference]
@@ -108,6 +112,8 @@ def leaderboard(runs: Sequence[RunResults], cards: Sequence[Scorecard] | None = 
         "benchmarks": benchmarks,
         "rows": sorted(rows.values(), key=_place),
         "cost_usd": sum(row["cost_usd"] for row in rows.values()),
+        "unsettled_usd": sum(run.spend.unsettled for run in runs),
+        "copied": sum(run.spend.copied for run in runs),
     }
 
 

@@ -47,9 +47,11 @@ def scored_questions(run: RunResults) -> Scored:
 
 
 def unique_labels(runs: Sequence[RunResults]) -> list[str]:
-    """Each run's label, with its folder's name and then its position where that is needed."""
+    """Each run's label, with its folder's or experiment's name and then its position where that is needed."""
     labels = [run.manifest["label"] for run in runs]
-    for marks in ([f"({run.path.name})" for run in runs], [f"#{place + 1}" for place in range(len(runs))]):
+    kinds = [f"({run.path.name})" for run in runs], [f"({run.path.resolve().parent.name})" for run in runs]
+    folders = max(kinds, key=lambda marks: len(set(zip(labels, marks, strict=True))))
+    for marks in (folders, [f"#{place + 1}" for place in range(len(runs))]):
         uses = Counter(labels)
         labels = [f"{a} {mark}" if uses[a] > 1 else a for a, mark in zip(labels, marks, strict=True)]
     return labels

@@ -181,6 +181,7 @@ def _spend(table: Table, run: RunResults) -> SpendSummary:
         "unsettled": spend.unsettled,
         "unpriced": spend.unpriced,
         "overruns": spend.overruns,
+        "copied": spend.copied,
         "requests": spend.requests,
         "rate_limited": spend.rate_limited,
         "tokens": spend.tokens,
@@ -199,6 +200,8 @@ def _notes(card: Scorecard, run: RunResults, left_out: int) -> Iterator[str]:
         )
     if left_out:
         yield f"Left out on request: {counted(left_out, 'result')}."
+    if run.spend.copied:
+        yield copied_note(run.spend.copied)
     if "unscored" in counts:
         yield (
             f"Not scored, for want of a gold answer: {counted(counts['unscored'], 'result')}. "
@@ -213,6 +216,10 @@ def _notes(card: Scorecard, run: RunResults, left_out: int) -> Iterator[str]:
         yield f"Robustness is undefined: no group has {cause}."
     if 0 < card["sample"]["clusters"] < min(FEW_CLUSTERS, card["sample"]["questions"]):
         yield few_clusters_note(card["sample"]["clusters"])
+
+
+def copied_note(replies: int) -> str:
+    return f"The cost leaves out {counted(replies, 'reply', 'replies')} copied from other runs."
 
 
 def _warnings(card: Scorecard) -> Iterator[str]:

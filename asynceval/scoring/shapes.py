@@ -141,6 +141,7 @@ class SpendSummary(TypedDict):
     unsettled: float
     unpriced: int
     overruns: int
+    copied: int
     requests: int
     rate_limited: int
     tokens: dict[str, dict[str, int]]

@@ -239,6 +239,7 @@ class History:
         if not self.simulated:
             self.simulated = record.get("simulated") or first_release.simulated(record, self.invocation)
         if "origin" in record:
+            self.spend.copied += role == "model"
             return record["origin"]["cost"] or 0.0
         attempt = self.open_attempts.pop(record["attempt"], None)
         spend, tokens = self.spend, self.spend.tokens[role]

@@ -24,13 +24,14 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def read_experiment(folder: Path) -> list[Path]:
+    """Deleting a run's folder takes it out of the experiment."""
     path = folder / EXPERIMENT
     if not os.path.isfile(path):  # noqa: PTH113 - unlike Path's, it raises for no name
         return []
     names = _read(path, {"runs"})["runs"]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise _damaged(path)
-    return [folder / name for name in names]
+    return [folder / name for name in names if os.path.lexists(folder / name)]
 
 
 def add_to_experiment(folder: Path, runs: Iterable[Path]) -> None:

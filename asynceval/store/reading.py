@@ -1,5 +1,6 @@
 """Reading a run folder. It takes no lock, so it works while the run is going."""
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,13 +12,18 @@ from asynceval.core.records import Grading, Manifest, Record
 from asynceval.core.results import RunResults
 from asynceval.store import lines
 from asynceval.store.history import History
-from asynceval.store.manifest import read_experiment, read_manifest
+from asynceval.store.manifest import MANIFEST, read_experiment, read_manifest
 from asynceval.store.questions import QUESTIONS, Entry, from_row, read_rows
 
 
 def find_runs(path: Path) -> list[Path]:
-    """The runs of an experiment folder, or else the path itself."""
-    return read_experiment(path) or [path]
+    """The runs of an experiment folder, or those in a plain folder such as `runs`; else the path itself."""
+    if listed := read_experiment(path):
+        return listed
+    _, folders, files = next(os.walk(path), (path, [], []))
+    inner = [path / name for name in sorted(folders) if MANIFEST not in files]
+    found = (run for folder in inner for run in read_experiment(folder) or [folder])
+    return [run for run in found if os.path.isfile(run / MANIFEST)] or [path]  # noqa: PTH113 - never raises
 
 
 def read_run(path: Path, grading: Grading | None = None, *, whole: bool = False) -> RunResults:

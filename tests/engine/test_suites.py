@@ -234,3 +234,34 @@ async def test_the_runs_on_a_pool_prepare_one_window_of_requests_between_them(tm
     async with scripted("A") as server:
         await Session(tasks=tasks, base_url=server.url, concurrency=20, workers=1)
     assert len(most) == 120 and 20 <= max(most) < 50
+
+
+async def test_the_account_is_the_budgets_own_and_a_deleted_run_leaves_the_table(tasks):
+    async with scripted(completion("A", tokens=(50, 10))) as server:
+        await Session(tasks=tasks, model=TWO, base_url=server.url, out="runs/suite", **CENT)
+        flags = ["--base-url", server.url, "--price", "0,1000", "--max-output-tokens", 10, "--budget", 5]
+        flags += ["--data", tasks[1]["data"], "--model", "openai-compatible/c", "--out", "runs/suite"]
+        said = (await cli("run", "custom", *flags)).stderr
+    assert "sent 10 requests for $0.10. Spent in all: $1.10, of a budget of $5.00." in said
+    for folder in Path("runs/suite").glob("custom-b-*"):
+        shutil.rmtree(folder)
+    for folder in ("runs/suite", "runs"):
+        board = json.loads((await cli("table", folder, "--json")).stdout)
+        assert [row["label"] for row in board["rows"]] == ["a", "c"]
+
+
+async def test_a_quote_names_an_experiment_once_and_the_table_owns_up_to_copies(tasks):
+    async with scripted(completion("A", tokens=(50, 10))) as server:
+        tasks = [task | {"title": task["data"].stem} for task in tasks]
+        options = {"tasks": tasks, "model": TWO, "base_url": server.url, **CENT}
+        await Session(**options, out="runs/old")
+        [note] = [one for one in (await Session(**options, out="new").quote())["notes"] if "--reuse" in one]
+        assert note.startswith("runs/old holds 100 replies")
+        await Session(**options, out="new", reuse="runs/old")
+    assert "leaves out 100 replies copied" in (await cli("table", "new")).stdout
+    gated = await cli("compare", "new", "--baseline", "runs/old", "--json")
+    assert json.loads(gated.stdout)[0]["baseline"] == "a (old)"
+    for task in tasks:
+        Path(task["data"]).unlink()
+    said = (await cli("resume", "new", status=2)).stderr
+    assert "long.jsonl" in said and "short.jsonl" in said

@@ -110,7 +110,8 @@ def test_the_table_in_the_terminal_and_in_each_kind_of_file(call, tmp_path):
     for name in ("t.md", "t.tex", "t.csv", "t.json"):
         assert call("table", "all", "--published", "--out", tmp_path / name, all=suite()).exit_code == 0
     assert r"**75.0 \* (65.7-82.5, n=100)**" in (tmp_path / "t.md").read_text()
-    assert "Human (published) & 84.3 & -" in (tmp_path / "t.tex").read_text()
+    assert "Human (published) & 84.3 & -" in (latex := (tmp_path / "t.tex").read_text())
+    assert r"\textbf{75.0}\textsuperscript{{*}}\\[-3pt]{\scriptsize 65.7-82.5}" in latex
     rows = list(csv.DictReader((tmp_path / "t.csv").read_text(encoding="utf-8-sig").splitlines()))
     assert [row["one"] for row in rows] == ["75.0", "74.0", "25.0", "84.3"]
     assert rows[1]["two marks"] == "best subset caveat"
@@ -184,3 +185,9 @@ def test_a_suite_is_gated_against_a_suite(call):
         "two": "failed",
     }
     assert done.exit_code == 4 and "three is not compared" in done.stderr
+    assert done.stderr.endswith("FAILED on two.\n")
+
+
+def test_the_table_says_what_part_of_its_cost_is_a_worst_case(call):
+    lost = replace(run("lost", GOOD), spend=Spend(model=0.5, unsettled=0.25))
+    assert "The cost includes $0.25, the worst case" in call("table", "all", all=[lost]).stdout

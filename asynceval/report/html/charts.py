@@ -110,7 +110,7 @@ def cost_plot(benchmark: Benchmark) -> CostPlot:
     ]
     axis = price_axis([cost for _, cost in points] or [0])
     spots: list[Spot] = []
-    for run, cost in points:
+    for run, cost in sorted(points, key=lambda point: point[1]):  # Side by side, the cheaper stays left.
         x, y = axis.at(cost), PERCENT.at(run.headline["value"] or 0)
         near = (
             s

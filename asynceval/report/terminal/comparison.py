@@ -68,7 +68,7 @@ def _gate(comparison: Comparison) -> RenderableType | None:
         return None
     claim = f"worse than the baseline by more than {gate['points']:g} points, with 95% confidence."
     return {
-        "passed": text(f"PASSED: no run is {claim}", "bold green"),
+        "passed": text(f"PASSED: no run is shown to be {claim}", "bold green"),
         "failed": text(f"FAILED: {', '.join(gate['worse'])} is {claim}", "bold red"),
         "incomplete": text("NOT DECIDED: a run is incomplete. Finish it, then compare again.", "bold yellow"),
     }[gate["verdict"]]

@@ -68,8 +68,9 @@ def _main_title(card: Scorecard) -> str:
 
 def _sample(card: Scorecard) -> str:
     sample = card["sample"]
-    words = counted(sample["questions"], "question")
-    if sample["questions"] < sample["population"]:
+    questions = sample["questions"] or card["counts"].get("unscored", 0) // sample["trials"]
+    words = counted(questions, "question")
+    if questions < sample["population"]:
         words += f" of {sample['population']:,}"
     if card["counts"]["selected"] < sample["population"] * sample["trials"]:
         strata = f", stratified by {', '.join(sample['strata'])}" if sample["strata"] else ""
