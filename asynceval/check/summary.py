@@ -13,7 +13,13 @@ from asynceval.core.results import RunResults
 from asynceval.core.text import counted
 from asynceval.report.terminal.parts import facts, heading, price, text, view
 
-_STYLES = {"passed": "green", "failed": "bold red", "unclear": "yellow", "no": "dim"}
+_SHOWN = {
+    "passed": ("passed", "green", ""),
+    "failed": ("FAILED", "bold red", "it would spoil a score or a budget"),
+    "unclear": ("unclear", "yellow", "the replies do not settle it"),
+    "no": ("note", "cyan", "a limit of this endpoint that a run can live with"),
+}
+"""For each status: its word, style and meaning."""
 
 
 class Line(TypedDict):
@@ -63,17 +69,19 @@ def summary_view(summary: Summary) -> RenderableType:
         lines.add_column(no_wrap=not wraps, overflow="fold")
     for line in summary["checks"]:
         words = [text(line["detail"]), *([text(line["effect"], "italic")] if line["effect"] else [])]
-        status = text(line["status"], _STYLES[line["status"]])
+        status = text(*_SHOWN[line["status"]][:2])
         lines.add_row(text(line["name"].replace("_", " ").capitalize()), status, Group(*words))
     failed = sum(line["status"] == "failed" for line in summary["checks"])
+    seen = (_SHOWN[status] for status in dict.fromkeys(line["status"] for line in summary["checks"]))
+    legend = [text(f"{word}: {meaning}.", "dim") for word, _, meaning in seen if meaning]
     verdict = "Nothing failed." if summary["passed"] else "Incomplete."
     return view(
         heading(f"Check of {summary['model']}", simulated=summary["simulated"]),
-        lines,
+        Group(lines, *legend),
         facts(
             [
                 ("Result", f"{counted(failed, 'check')} failed." if failed else verdict),
-                *([("Settings", " ".join(summary["settings"]))] if summary["settings"] else []),
+                *([("Run with", " ".join(summary["settings"]))] if summary["settings"] else []),
                 ("Sent", counted(summary["requests"], "request")),
                 ("Cost", price(summary["cost"])),
                 ("Folder", summary["path"]),

@@ -11,10 +11,37 @@ from asynceval.core.errors import AsyncevalError, RunStopped
 from asynceval.core.text import printable
 from asynceval.core.version import __version__
 
+_SECTIONS = {
+    "Start here": [demo.demo, tools.list_plugins, check.check, runs.plan],
+    "Evaluate": [runs.run, runs.resume, race.race, runs.import_replies],
+    "Read the results": [
+        results.score,
+        results.table,
+        results.compare,
+        results.report,
+        view.view,
+        results.export,
+    ],
+    "Explain a score": [experiments.ablate, experiments.blind, experiments.sweep, experiments.audit],
+    "Tools": [tools.frames, tools.request, tools.cache, tools.simulate],
+}
+
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{one.name:{width}}", one.get_short_help_str(200)) for one in commands])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        name = next((word for word in args if word in self.commands), None)
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            if name is None:
+                raise
+            ctx.fail(f"Options go after the command, as in `asynceval {name} {error.option_name} ...`.")
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -29,37 +56,15 @@ class _Commands(click.Group):
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-    commands=[
-        demo.demo,
-        check.check,
-        runs.plan,
-        runs.run,
-        runs.resume,
-        race.race,
-        results.score,
-        results.table,
-        results.compare,
-        results.report,
-        view.view,
-        results.export,
-        runs.import_replies,
-        experiments.ablate,
-        experiments.blind,
-        experiments.sweep,
-        experiments.audit,
-        tools.frames,
-        tools.request,
-        tools.cache,
-        tools.simulate,
-        tools.list_plugins,
-    ],
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    epilog="Exit status: 0 complete; 2 bad usage or input, nothing spent; 3 incomplete, and can be resumed; "
+    "4 `check` or `compare --fail-if-worse` failed; 130 interrupted.",
 )
 @click.version_option(__version__, prog_name="asynceval")
 def asynceval() -> None:
     """Evaluate hosted video models on benchmarks, within a quota and a budget.
 
-    Exit status: 0 complete; 2 bad usage or input, nothing spent; 3 incomplete and resumable;
-    4 a gate or a check failed; 130 interrupted.
+    `asynceval COMMAND --help` explains a command and its options.
     """
 
 

@@ -10,7 +10,10 @@ from asynceval.cli.options import command, settings
 
 @command(options.CONFIG + options.JSON + options.MODEL + options.CACHE_DIR)
 @click.option(
-    "--out", type=options.PATH, metavar="DIR", help="Continue the check there. Default: a new folder."
+    "--out",
+    type=options.PATH,
+    metavar="DIR",
+    help="Continue the check in this folder. Default: a new folder.",
 )
 @click.option("--budget", type=float, metavar="USD", help="A hard cap on what the check costs.")
 @click.option("--frames", type=int, metavar="N", help="How many frames to try. Default: 64.")
@@ -18,8 +21,11 @@ from asynceval.cli.options import command, settings
 def check(as_json: bool, **flags: Any) -> None:
     """Test an endpoint before trusting it, in at most 20 requests.
 
-    Finds out whether frames, video and sound reach the model, the output cap holds, the bill matches our
-    estimate, and caching, streaming and quota headers work. Exits 4 if a check fails.
+    Finds out whether frames, video and sound reach the model, --max-output-tokens is obeyed, the bill matches
+    the estimate, and caching, streaming and quota headers work. Exits with 4 if a check fails. For example:
+
+    \b
+      asynceval check --model openai/MODEL
     """
     import asyncio
 

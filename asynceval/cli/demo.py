@@ -26,7 +26,7 @@ def demo(out: Path) -> None:
     from asynceval.scoring.leaderboard import leaderboard
     from asynceval.scoring.scorecard import score_run
 
-    notify("The models, the judge and the prices are SIMULATED on this machine. The engine is the real one.")
+    notify("The models, the judge and the prices are SIMULATED on this machine. The rest is real.")
     parts, interrupted = asyncio.run(supervise(lambda runner: _evaluate(out, runner)))
     runs = [run for part in parts for run in part]
     if not interrupted:
@@ -59,7 +59,7 @@ async def _evaluate(out: Path, runner: "Runner") -> list[list["RunResults"]]:
                 parts.append(await runner.run(plans, config))
         totals = simulator.ledger.totals()
     runner.notify(
-        f"The simulator got {totals['requests']:,} requests, answered {totals['rate_limited']:,} with 429 "
-        f"and injected {sum(totals['faults'].values()):,} faults.\n"
+        f"The simulator got {totals['requests']:,} requests, rate-limited {totals['rate_limited']:,} "
+        f"and failed {sum(totals['faults'].values()):,} on purpose, to show that a run recovers.\n"
     )
     return parts

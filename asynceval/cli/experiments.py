@@ -28,7 +28,10 @@ T = TypeVar("T")
     help="Run just this ablation beside the baseline.",
 )
 def ablate(only: Sequence[str], as_json: bool, **flags: Any) -> None:
-    """Show the paired drops without video, on one frame, and shuffled."""
+    """Measure the drop with no video, one frame, and shuffled frames.
+
+    Runs each ablation and the normal input, as the baseline, on the same questions.
+    """
     from asynceval.engine.planning import ablations
     from asynceval.report.terminal import ablation_view
     from asynceval.scoring.comparison import ablation_drops
@@ -37,11 +40,13 @@ def ablate(only: Sequence[str], as_json: bool, **flags: Any) -> None:
 
 
 @command(options.RUN)
-@click.option("--tries", type=click.IntRange(1), default=3, show_default=True, metavar="K")
+@click.option(
+    "--tries", type=click.IntRange(1), default=3, show_default=True, metavar="K", help="Tries without video."
+)
 def blind(tries: int, as_json: bool, **flags: Any) -> None:
     """Find the questions that a model gets right without video.
 
-    Lists those that are right in K of K tries, and gives the score without them.
+    Lists those that are right in all K tries, and gives the score without them.
     """
     from asynceval.report.terminal import blind_view
     from asynceval.scoring.blind import blind_check
@@ -53,7 +58,7 @@ def blind(tries: int, as_json: bool, **flags: Any) -> None:
 @command(options.RUN)
 @click.option("--counts", default="8,16,32,80", show_default=True, metavar="N,N", help="The frame counts.")
 def sweep(counts: str, as_json: bool, **flags: Any) -> None:
-    """Show accuracy and cost at several frame counts, from one decode."""
+    """Show accuracy and cost at several frame counts."""
     from asynceval.engine.planning import frame_counts
     from asynceval.report.terminal import sweep_view
     from asynceval.scoring.scorecard import score_run
@@ -64,11 +69,12 @@ def sweep(counts: str, as_json: bool, **flags: Any) -> None:
 
 @command(options.CONFIG + options.JSON + options.PROMPTS + options.JUDGE + options.LIMIT + options.CACHE_DIR)
 @click.argument("folder", metavar="RUN", type=options.PATH)
-@click.option("--task", metavar="FILE", help="The task's own file, if it has one.")
+@click.option("--task", metavar="FILE", help="The run's FILE.toml or FILE.py:Class, if it used one.")
 def audit(folder: Path, task: str | None, as_json: bool, **flags: Any) -> None:
-    """Compare a run's verdicts with those of a second judge or prompt.
+    """Grade a run again with a second judge, and show the agreement.
 
-    The model is not asked again, the run keeps its score, and --budget covers the second judge alone.
+    RUN is a run's folder. The model is not asked again, the run keeps its score, and --budget covers the
+    second judge alone. --template tries another judge prompt.
     """
     import asyncio
 

@@ -21,8 +21,25 @@ class Flag(click.Option):
         self.section = section
 
 
+_HABITS = {
+    **dict.fromkeys(("--task", "--tasks"), ("task", "Name tasks with no flag: `asynceval {} video-mme`.")),
+    "--limit": ("sample", "For a random subset, use --sample N."),
+    "--api-key": ("api_key_env", "Put the key in an environment variable, and name that with --api-key-env."),
+}
+"""Flags of other tools: the parameter that does their job here, and what to say."""
+
+
 class Sectioned(click.Command):
     """Lists its options under headings."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            ours, advice = _HABITS.get(error.option_name, ("", ""))
+            if all(parameter.name != ours for parameter in self.params):
+                raise
+            ctx.fail(f"No such option '{error.option_name}'. {advice.format(self.name)}")
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
@@ -89,36 +106,39 @@ def arguments(*names: str) -> Options:
 
 
 TASK: Options = [click.Argument(["task"], nargs=-1)]
-CONFIG = _section("Options", ("--config", PATH, "FILE", "A TOML file of settings. Flags win over it."))
+CONFIG = _section("Options", ("--config", PATH, "FILE", "A TOML file of settings. Flags override it."))
 JSON: Options = [click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")]
-OUT = _section(
-    "Options", ("--out", PATH, "DIR", "The run's folder, or one for several. Default: under runs/.")
-)
+OUT = _section("Options", ("--out", PATH, "DIR", "The folder for the results. Default: under runs/."))
 DATA = _section(
     "Data",
     ("--data", {"multiple": True}, "[TASK=]PATH", "A task's folder or question file. Default: download it."),
-    ("--revision", str, "REV", "The revision to download."),
+    ("--revision", str, "REV", "The Hugging Face revision to download."),
 )
 PROMPTS = _section(
     "Data",
-    ("--task-option task_options", _pairs(_json_or_text), "NAME=VALUE", "A setting of the task."),
+    (
+        "--task-option task_options",
+        _pairs(_json_or_text),
+        "NAME=VALUE",
+        "A setting of the task, such as subtitles=false.",
+    ),
     ("--template templates", _pairs(Path), "NAME=FILE", "Replace a prompt with a file's text."),
 )
 LIMIT = _section(
-    "Subset and money",
-    ("--sample", int, "N", "The first N questions of a seeded, stratified order."),
+    "Sample and budget",
+    ("--sample", int, "N", "Ask a stratified random sample of N questions."),
     ("--budget", float, "USD", "A hard cap on what model and judge cost together."),
-    ("--reuse", {"multiple": True}, "FOLDER", "Copy matching replies and verdicts from there."),
+    ("--reuse", {"multiple": True}, "FOLDER", "Copy matching replies from earlier runs, for free."),
     ("--batch", _SWITCH, None, "Use the provider's batch API, at half price."),
     ("--abandon-batches", _SWITCH, None, "Give up on earlier batches that cannot be reached."),
-    ("--batch-poll", float, "SECONDS", "The longest wait between looks at a batch. Default: 30."),
+    ("--batch-poll", float, "SECONDS", "The longest wait between polls of a batch. Default: 30."),
 )
 SUBSET = _section(
-    "Subset and money",
-    ("--seed", int, "S", "Seeds the order and the ablations. Default: 0."),
-    ("--precision", float, "POINTS", "Stop once the full benchmark's score is known this closely."),
-    ("--reference", {"multiple": True}, "FOLDER", "Other runs' results, to narrow a subset's interval."),
-    ("--by-video", _SWITCH, None, "Sample about five questions of a video at a time, for the prompt cache."),
+    "Sample and budget",
+    ("--seed", int, "S", "The seed of the sample and the ablations. Default: 0."),
+    ("--precision", float, "POINTS", "Stop once the full benchmark's score is known to ±POINTS (95% CI)."),
+    ("--reference", {"multiple": True}, "FOLDER", "Other models' runs, which narrow a sample's 95% CI."),
+    ("--by-video", _SWITCH, None, "Sample about five questions per video, to save through prompt caching."),
     ("--stratify", _LIST, "COLUMNS", "Stratify by these columns, not the benchmark's own."),
     ("--where", _pairs(commas), "COLUMN=A,B", "Only questions with one of these values."),
     ("--ids", _LIST, "A,B", "Only these questions."),
@@ -126,22 +146,32 @@ SUBSET = _section(
 VIEWING = _section(
     "What the model sees (default: the benchmark's protocol)",
     ("--input", click.Choice(["frames", "video"]), "frames|video", "Send frames, or the clip itself."),
-    ("--frames", int, "N", "This many evenly spaced frames of each view."),
-    ("--fps", float, "RATE", "Frames a second, until the count is reached."),
-    ("--max-side", int, "PIXELS", "Shrink to this longer side."),
+    ("--frames", int, "N", "This many evenly spaced frames of each video."),
+    ("--fps", float, "RATE", "Frames per second, up to the frame count."),
+    ("--max-side", int, "PIXELS", "Shrink frames to this longer side."),
     ("--quality", int, "1-100", "JPEG quality."),
     ("--audio/--no-audio", _SWITCH, None, "Keep or drop the sound of video input."),
-    ("--every-frame", _SWITCH, None, "Keep the frames of a clip that the host will not sample."),
-    ("--share-frames", _SWITCH, None, "A question's views share the frame count."),
+    ("--every-frame", _SWITCH, None, "Send a clip at its full frame rate, even if the host samples less."),
+    ("--share-frames", _SWITCH, None, "Split the frame count among a question's videos."),
     ("--thin-frames", _SWITCH, None, "Send fewer frames where the provider's limits demand it."),
     (
         "--ablation",
         click.Choice(["no-video", "random-frame", "shuffled-frames"]),
-        None,
-        "Take information away.",
+        "KIND",
+        "One of no-video, random-frame and shuffled-frames.",
     ),
-    ("--timestamps/--no-timestamps", _SWITCH, None, "Precede each frame by its time. Default: for spans."),
-    ("--rotate-options", _SWITCH, None, "Ask in every rotation of the options; right only if all are."),
+    (
+        "--timestamps/--no-timestamps",
+        _SWITCH,
+        None,
+        "Give each frame's time. Default: for temporal grounding.",
+    ),
+    (
+        "--rotate-options",
+        _SWITCH,
+        None,
+        "Circular evaluation: right only if right in every rotation of the options.",
+    ),
     ("--trials", int, "K", "Ask each question K times."),
 )
 CACHE_DIR = _section(
@@ -154,33 +184,43 @@ DECODING = CACHE_DIR + _section(
     ("--ray", str, "ADDRESS", "Decode on this Ray cluster."),
 )
 _PARTY: list[tuple[str, Any, str | None, str]] = [
-    ("--base-url", str, "URL", "Where the API is."),
-    ("--api-key-env", str, "VARIABLE", "The variable with the key, if not the provider's standard one."),
-    ("--token-command", str, "COMMAND", "Prints a token that expires, in place of a key."),
-    ("--rpm", float, "N", "Requests a minute. Quotas that are not given are learnt."),
-    ("--tpm", float, "N", "Input tokens a minute."),
-    ("--output-tpm", float, "N", "Output tokens a minute."),
-    ("--rpd", int, "N", "Requests a day."),
-    ("--concurrency", int, "N", "The most requests in flight."),
-    ("--wait-for-reset", _SWITCH, None, "Wait out a spent daily quota instead of stopping."),
-    ("--price", str, "IN,OUT", "Dollars per million tokens; add ,CACHED,CACHE_WRITE if they differ."),
-    ("--max-output-tokens", int, "N", "The output cap, reasoning included. Default: 8192."),
-    ("--temperature", float, "T", "Sent only if set."),
-    ("--top-p", float, "P", "Sent only if set."),
-    ("--reasoning-effort", str, "LEVEL", "Sent only if set."),
+    ("--base-url", str, "URL", "The API's address, if not the provider's usual one."),
+    ("--api-key-env", str, "VARIABLE", "The environment variable with the API key, if not the usual one."),
+    ("--token-command", str, "COMMAND", "A command that prints an access token, used instead of a key."),
+    ("--rpm", float, "N", "Your quota of requests per minute. Default: learnt as it runs."),
+    ("--tpm", float, "N", "Your quota of input tokens per minute."),
+    ("--output-tpm", float, "N", "Your quota of output tokens per minute."),
+    ("--rpd", int, "N", "Your quota of requests per day."),
+    ("--concurrency", int, "N", "The most requests at once."),
+    ("--wait-for-reset", _SWITCH, None, "If the daily quota runs out, wait instead of stopping."),
+    (
+        "--price",
+        str,
+        "IN,OUT",
+        "Dollars per million tokens, such as 1.25,10. Add ,CACHED,CACHE_WRITE if those differ.",
+    ),
+    ("--max-output-tokens", int, "N", "The cap on a reply's length, reasoning included. Default: 8192."),
+    ("--temperature", float, "T", "Default: the provider's."),
+    ("--top-p", float, "P", "Default: the provider's."),
+    ("--reasoning-effort", str, "LEVEL", "Such as low or high. Default: the provider's."),
     ("--system", str, "TEXT", "A system prompt."),
     ("--extra-body", {"callback": _json_object}, "JSON", "Merged into each request's body."),
-    ("--header headers", _pairs(str), "NAME=VALUE", "An extra header."),
+    ("--header headers", _pairs(str), "NAME=VALUE", "An extra HTTP header."),
     ("--provider-option provider_options", _pairs(_json_or_text), "NAME=VALUE", "A setting of the provider."),
     ("--max-images", int, "N", "The provider's limit on images in a request."),
     ("--max-request-mb", float, "MB", "The provider's limit on a request's size."),
-    ("--prompt-cache/--no-prompt-cache", _SWITCH, None, "Mark shared frames for caching. Default: on."),
+    (
+        "--prompt-cache/--no-prompt-cache",
+        _SWITCH,
+        None,
+        "Ask the provider to cache repeated frames. Default: on.",
+    ),
     ("--stream/--no-stream", _SWITCH, None, "Stream replies. Default: only where the host needs it."),
-    ("--timeout", float, "SECONDS", "For one attempt, or a stream's silence. Default: 600."),
-    ("--max-attempts", int, "N", "For one request. Default: 6."),
+    ("--timeout", float, "SECONDS", "The longest wait for a reply, or within a stream. Default: 600."),
+    ("--max-attempts", int, "N", "The most tries of one request. Default: 6."),
     ("--patience", float, "SECONDS", "How long an endpoint may be down before the run stops. Default: 600."),
-    ("--checkpoint", str, "NAME", "Tells apart weights that a server offers under one name."),
-    ("--label", str, "TEXT", "What tables call it."),
+    ("--checkpoint", str, "NAME", "Tells apart checkpoints served under the same model name."),
+    ("--label", str, "TEXT", "Its name in tables."),
 ]
 MODEL = _section(
     "Model",
@@ -189,25 +229,38 @@ MODEL = _section(
 )
 _GRADING = _section(
     "Grading",
-    ("--judge", str, "PROVIDER/NAME", "The judge. Each model flag has a twin, such as --judge-base-url."),
+    (
+        "--judge",
+        str,
+        "PROVIDER/NAME",
+        "The model that grades replies. Set it up with the model's flags, prefixed: "
+        "--judge-base-url, --judge-rpm and so on.",
+    ),
     (
         "--extraction",
         click.Choice(["auto", "rules", "judge"]),
         None,
-        "Who finds the answer in a reply. Default: the rules, then the judge.",
+        "What extracts the answer from a reply: text-matching rules or the judge. "
+        "Default: auto, which tries the rules first.",
     ),
-    ("--pass-mark", str, "MARK", "The judge's score that is right: '>3' (default), '>=3'; or 'mean'."),
+    (
+        "--pass-mark",
+        str,
+        "MARK",
+        "The judge's score that counts as right, such as '>3' (default) or '>=3'. "
+        "'mean' averages the scores instead.",
+    ),
 )
 
 
-def _judge_twins(*, hidden: bool) -> Options:
-    twins = ((flag.replace("--", "--judge-").replace(" ", " judge_"), *rest) for flag, *rest in _PARTY)
-    return _section("Judge", *twins, hidden=hidden)
+def _judge_flags(*, hidden: bool) -> Options:
+    flags = ((flag.replace("--", "--judge-").replace(" ", " judge_"), *rest) for flag, *rest in _PARTY)
+    return _section("Judge", *flags, hidden=hidden)
 
 
-JUDGE = _GRADING + _judge_twins(hidden=False)
-RESUME = JSON + DATA + MODEL[1:] + _GRADING + _judge_twins(hidden=True) + LIMIT + SUBSET + DECODING
-RUN = TASK + CONFIG + OUT + JSON + DATA + PROMPTS + MODEL + _GRADING + _judge_twins(hidden=True)
+JUDGE = _GRADING + _judge_flags(hidden=False)
+RESUME = JSON + DATA + MODEL[1:] + _GRADING + _judge_flags(hidden=True) + LIMIT + SUBSET + DECODING
+RUN = TASK + CONFIG + OUT + JSON + DATA + PROMPTS + MODEL + _GRADING + _judge_flags(hidden=True)
 RUN += LIMIT + SUBSET + VIEWING + DECODING
 
 

@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 def run(as_json: bool, **flags: Any) -> None:
     """Evaluate models on benchmarks, or continue their runs.
 
-    TASK is a name from `asynceval list`, FILE.toml or FILE.py:Class. Several share one budget and one table.
+    TASK is a benchmark: a name from `asynceval list`, FILE.toml or FILE.py:Class. Several share one budget
+    and one table. If it stops, the same command continues, and pays for no reply twice. For example:
+
+    \b
+      asynceval run video-mme --model openai/MODEL --sample 300 --budget 5
     """
     from asynceval.cli.output import notify
     from asynceval.cli.supervision import run_plans
@@ -34,9 +38,10 @@ def run(as_json: bool, **flags: Any) -> None:
     "--task", multiple=True, metavar="FILE", help="Where a task's own file is now, if it has moved."
 )
 def resume(folder: Path, as_json: bool, **flags: Any) -> None:
-    """Continue a run, an experiment or a race from the settings that it stores.
+    """Continue the runs in a folder, with their saved settings.
 
-    Flags replace those settings. Keys and headers are never stored, so give them as before.
+    Flags override those settings, as a larger --budget or --sample does.
+    Keys and headers are never stored, so give them as before.
     """
     from asynceval.cli.output import notify
     from asynceval.cli.supervision import run_plans
@@ -59,12 +64,12 @@ def resume(folder: Path, as_json: bool, **flags: Any) -> None:
 
 @command(options.RUN)
 @click.option(
-    "--probe", is_flag=True, help="Send one real question to each endpoint, and quote from its usage."
+    "--probe", is_flag=True, help="Pay for one real question at each endpoint, for a better quote."
 )
 def plan(as_json: bool, probe: bool, **flags: Any) -> None:
-    """Check a run and quote its cost, time and precision. Sends nothing.
+    """Get a quote of a run's cost, time and precision.
 
-    Takes the same arguments as run. On a part-done run it quotes the rest.
+    Takes the same arguments as `run`, and sends nothing. For a run that has begun, it quotes the rest.
     """
     import asyncio
 
@@ -99,9 +104,9 @@ def import_replies(
     as_json: bool,
     **flags: Any,
 ) -> None:
-    """Grade replies made elsewhere into an ordinary run folder.
+    """Grade replies from another tool, and save them as a run.
 
-    REPLIES is a table of question id and reply.
+    REPLIES is a table of question ids and replies, or the output of lmms-eval or VLMEvalKit.
     """
     from asynceval.cli.output import notify
     from asynceval.cli.supervision import run_plans

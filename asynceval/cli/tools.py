@@ -1,6 +1,7 @@
 """The commands that look at frames, the cache and the plugins, and that start the simulator."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -16,10 +17,12 @@ from asynceval.core.text import counted, printable
     options.arguments("task", "question")
     + options.CONFIG + options.DATA + options.PROMPTS + options.VIEWING + options.DECODING + options.MODEL
 )  # fmt: skip
-@click.option("--out", "folder", type=options.PATH, metavar="DIR", help="Default: frames/QUESTION.")
-@click.option("--seed", type=int, metavar="S", help="Seeds the ablations.")
+@click.option(
+    "--out", "folder", type=options.PATH, metavar="DIR", help="Where to save them. Default: frames/QUESTION."
+)
+@click.option("--seed", type=int, metavar="S", help="The seed of the ablations.")
 def frames(question: str, folder: Path | None, **flags: Any) -> None:
-    """Show what a model would see for a question, and save the frames.
+    """Show the prompt for a question, and save its frames.
 
     QUESTION is its id; put -- before one that starts with a dash. Nothing is sent, and no key is needed.
     """
@@ -36,12 +39,15 @@ def frames(question: str, folder: Path | None, **flags: Any) -> None:
 @command(options.DATA + options.DECODING)
 @click.argument("folder", metavar="RUN", type=options.PATH)
 @click.argument("question")
-@click.option("--task", multiple=True, metavar="FILE", help="The task's own file, if it has one.")
-@click.option("--trial", type=click.IntRange(0), default=0, help="Which trial, from 0.")
+@click.option(
+    "--task", multiple=True, metavar="FILE", help="The run's FILE.toml or FILE.py:Class, if it used one."
+)
+@click.option("--trial", type=click.IntRange(0), default=0, metavar="N", help="Which trial, from 0.")
 def request(folder: Path, question: str, trial: int, **flags: Any) -> None:
-    """Print the request that a run sends for a question, with its media abridged.
+    """Print the JSON request that a run sends for a question.
 
-    Nothing is sent. Marks for the prompt cache, and the addresses of uploads, are left out.
+    RUN is a run's folder, and QUESTION a question's id. Nothing is sent. Images and video are replaced by
+    their sizes; prompt-cache markers and the addresses of uploads are left out.
     """
     import asyncio
     import json
@@ -56,7 +62,7 @@ def request(folder: Path, question: str, trial: int, **flags: Any) -> None:
 @command(options.CACHE_DIR)
 @click.argument("action", type=click.Choice(["show", "clear"]), default="show")
 def cache(action: str, cache_dir: Path | None) -> None:
-    """Show or clear the frame cache."""
+    """Show or clear the cache of decoded frames."""
     from asynceval.core.paths import cache_root
     from asynceval.media.cache import cache_usage, clear_cache
 
@@ -67,32 +73,42 @@ def cache(action: str, cache_dir: Path | None) -> None:
     click.echo(f"{click.format_filename(root)}: {counted(entries, 'entry', 'entries')}, {size / 1e6:,.1f} MB")
 
 
+_TASK_HEADINGS = {
+    "a published score": "Tasks checked against a published score",
+    "real rows": "Tasks checked against real rows (the benchmark's questions and answers)",
+    "a stand-in layout": "Tasks checked against a stand-in layout only (made-up files in their format)",
+    None: "Other tasks",
+}
+_PROVIDERS = "Providers, for --model PROVIDER/NAME"
+
+
 @command([], "list")
 def list_plugins() -> None:
-    """List the tasks and the providers."""
+    """List the benchmarks (tasks) and the providers."""
     from asynceval.core.plugins import load_plugin, registered
     from asynceval.tasks import task_class, task_names
-    from asynceval.tasks.graded import GradedTask
 
-    def task(name: str) -> str:
-        kind = task_class(name)
-        checked = issubclass(kind, GradedTask) and kind.checked
-        return kind.description + (f" [checked against {checked}]" if checked else "")
-
-    def provider(name: str) -> str:
-        return str(load_plugin("provider", name).description)
-
-    for heading, names, describe in (
-        ("Tasks", task_names(), task),
-        ("Providers", registered("provider"), provider),
+    sections: dict[str, list[tuple[str, str]]] = {
+        title: [] for title in (*_TASK_HEADINGS.values(), _PROVIDERS)
+    }
+    for names, load, usual in (
+        (task_names(), task_class, _TASK_HEADINGS[None]),
+        (registered("provider"), partial(load_plugin, "provider"), _PROVIDERS),
     ):
-        click.echo(f"{heading}:")
         for name in names:
             try:
-                about = describe(name)
+                kind = load(name)
+                checked, about = getattr(kind, "checked", None), str(kind.description)
             except UsageError as error:
-                about = str(error)
-            click.echo(printable(f"  {name:<19}{about}"))
+                checked, about = None, str(error)
+            title = _TASK_HEADINGS.get(checked, usual) if checked else usual
+            sections[title].append((printable(f"{name:<17}"), printable(about)))
+    formatter = click.get_current_context().make_formatter()
+    for title, rows in sections.items():
+        if rows:
+            with formatter.section(title):
+                formatter.write_dl(rows)
+    click.echo(formatter.getvalue(), nl=False)
 
 
 class _SimulatorCommand(click.Command):
@@ -120,10 +136,19 @@ class _SimulatorCommand(click.Command):
 
 @click.command(cls=_SimulatorCommand)
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks a free one."
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=8000,
+    show_default=True,
+    metavar="N",
+    help="0 picks a free one.",
 )
 def simulate(port: int, **flags: Any) -> None:
-    """Serve a local stand-in for the hosted APIs, to rehearse a run."""
+    """Serve a fake provider on this machine, to rehearse a run.
+
+    Leave it running, and give its address to another command as --base-url. No option is needed: they
+    imitate quotas, limits and faults.
+    """
     import asyncio
 
     from asynceval.simulator import Simulator, SimulatorSettings
@@ -132,8 +157,9 @@ def simulate(port: int, **flags: Any) -> None:
         async with Simulator(SimulatorSettings(**flags), port=port) as simulator:
             click.echo(simulator.url)
             click.echo(
-                f"Simulating until Ctrl-C. Use --base-url {simulator.url}/v1 for OpenAI-style providers, and "
-                f"{simulator.url} for anthropic, gemini and azure.",
+                "Simulating until Ctrl-C. In another terminal, give a command:\n"
+                f"  --model openai-compatible/simulated-large --base-url {simulator.url}/v1\n"
+                "For the providers anthropic, gemini and azure, leave off the /v1.",
                 err=True,
             )
             await asyncio.Event().wait()

@@ -13,7 +13,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from asynceval.core.text import dollars, duration, printable
+from asynceval.core.text import counted, dollars, duration, printable
 from asynceval.display.notebook import LiveOutput, in_notebook
 from asynceval.engine.progress import Progress
 
@@ -40,15 +40,18 @@ class _Pace:
 
 
 def describe(progress: Progress, per_second: float) -> str:
-    facts = [f"{progress.done:,}/{progress.total:,}"]
+    facts = [f"{progress.done:,}/{progress.total:,} done", f"{60 * per_second:,.0f}/min"]
     if progress.scored:
         facts.append(f"score {100 * progress.worth / progress.scored:.1f}%")
     if progress.failed:
         facts.append(f"{progress.failed:,} failed")
-    facts += [f"{progress.sent:,} sent", f"{60 * per_second:,.0f}/min", f"429s: {progress.rate_limited:,}"]
+    limited = f" ({progress.rate_limited:,} rate-limited)" if progress.rate_limited else ""
+    facts.append(counted(progress.sent, "request") + limited)
     if progress.spent:
         facts.append(dollars(progress.spent))
-    if progress.waiting_for:
+    if progress.waiting_for == "budget":  # Money is not out: it is reserved for the requests under way.
+        facts.append("slowed to stay within budget")
+    elif progress.waiting_for:
         facts.append(f"waiting for {progress.waiting_for}")
     if per_second and progress.done < progress.total:
         facts.append(f"{duration((progress.total - progress.done) / per_second)} left")

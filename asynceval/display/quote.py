@@ -7,14 +7,17 @@ from rich.console import Group, RenderableType
 from asynceval.core.text import counted, dollars, duration
 from asynceval.quotes.quote import OUTPUT_TOKENS, Dollars, PartyQuote, Quote, RunQuote
 from asynceval.report.terminal.parts import facts, heading, remarks, table, text, view
+from asynceval.scoring.planning import POWER
 
 _UNREADABLE_NAMED = 5
 
 
 def quote_view(quote: Quote) -> RenderableType:
-    size = f"{quote['questions']:,} of {counted(quote['population'], 'question')}"
+    size = counted(quote["population"], "question")
+    size = f"{quote['questions']:,} of {size}" if quote["questions"] < quote["population"] else size
+    subject = counted(len(quote["benchmarks"]), "benchmark") if "benchmarks" in quote else quote["title"]
     return view(
-        heading("A quote" if "benchmarks" in quote else f"{quote['title']}: a quote", size, simulated=False),
+        heading(f"Quote for {subject}", size, simulated=False),
         *(_suite_view(quote["benchmarks"]) if "benchmarks" in quote else map(_run_view, quote["runs"])),
         facts(_summary(quote), style="bold"),
         remarks(_notes(quote)),
@@ -22,11 +25,8 @@ def quote_view(quote: Quote) -> RenderableType:
 
 
 def _suite_view(benchmarks: list[Quote]) -> Iterator[RenderableType | None]:
-    rows, parties, warnings, deviations = [], dict[str, list[PartyQuote]](), [], []
+    parties, warnings, deviations = dict[str, list[PartyQuote]](), [], []
     for part in benchmarks:
-        covered = part["questions"] if part["affordable"] is None else part["affordable"]
-        margin = "" if part["margin_new_videos"] is None else f"±{part['margin_new_videos']:.1f}"
-        rows.append([part["title"], f"{part['questions']:,}", f"{covered:,}", margin, _cost([part["usd"]])])
         for run in part["runs"]:
             for party in run["parties"]:
                 parties.setdefault(
@@ -34,21 +34,40 @@ def _suite_view(benchmarks: list[Quote]) -> Iterator[RenderableType | None]:
                 ).append(party)
             deviations += [f"{part['title']}: {deviation}" for deviation in run["deviations"]]
             warnings += [f"{part['title']}: {warning}" for warning in _warnings(run)]
-    yield table(["Benchmark", "Questions", "In budget", "95% CI", "Expected cost"], rows)
-    rows = []
-    for name, own in parties.items():
-        seconds = [party["seconds"] for party in own if party["requests"]]
-        time = "unknown" if None in seconds else duration(sum(filter(None, seconds)))
-        rows.append(
-            [
-                name,
-                f"{sum(party['requests'] for party in own):,}",
-                time,
-                _cost([party["usd"] for party in own]),
-            ]
-        )
-    yield table(["Model", "Requests", "Time", "Expected cost"], rows)
+    covered = [part["questions"] if part["affordable"] is None else part["affordable"] for part in benchmarks]
+    cut = covered != [part["questions"] for part in benchmarks]
+    rows = [
+        [
+            part["title"],
+            f"{part['questions']:,}",
+            *[f"{count:,}"] * cut,
+            "" if part["margin_new_videos"] is None else f"±{part['margin_new_videos']:.1f}",
+            _cost([part["usd"]]),
+        ]
+        for part, count in zip(benchmarks, covered, strict=True)
+    ]
+    yield Group(
+        table(["Benchmark", "Questions", *["Within budget"] * cut, "95% CI", "Expected cost"], rows),
+        text("95% CI: the margin to expect around each score, in points.", "dim"),
+    )
+    times = {name: _total_time(own) for name, own in parties.items()}
+    timed = set(times.values()) != {"unknown"}
+    rows = [
+        [
+            name,
+            f"{sum(party['requests'] for party in own):,}",
+            *[times[name]] * timed,
+            _cost([party["usd"] for party in own]),
+        ]
+        for name, own in sorted(parties.items(), key=lambda named: named[1][0]["role"] == "judge")
+    ]
+    yield table(["Model", "Requests", *["Time"] * timed, "Expected cost"], rows)
     yield remarks([], list(dict.fromkeys(warnings)), list(dict.fromkeys(deviations)))
+
+
+def _total_time(parties: list[PartyQuote]) -> str:
+    seconds = [party["seconds"] for party in parties if party["requests"]]
+    return "unknown" if None in seconds else duration(sum(filter(None, seconds)))
 
 
 def _cost(parts: list[Dollars | None]) -> str:
@@ -58,7 +77,9 @@ def _cost(parts: list[Dollars | None]) -> str:
 def _warnings(run: RunQuote) -> list[str]:
     reasons = list(dict.fromkeys(run["unreadable"].values()))[:_UNREADABLE_NAMED]
     failing = counted(len(run["unreadable"]), "question")
-    unreadable = [*reasons, f"{failing} will fail for want of video, at no cost."] if reasons else []
+    unreadable = (
+        [*reasons, f"{failing} will fail, at no cost, because the video cannot be read."] if reasons else []
+    )
     return run["warnings"] + unreadable
 
 
@@ -75,9 +96,13 @@ def _run_view(run: RunQuote) -> RenderableType:
         ["without caching", *(dollars(p["usd"]["worst"]) if p["usd"] else "" for p in parties)],
         ["Time", *map(_time, parties)],
     ]
+    if not any(party["cached_tokens"] for party in parties):
+        rows = [row for row in rows if row[0] not in ("of which cached", "without caching")]
+    if all(party["seconds"] is None for party in parties):
+        rows.pop()
     lines = [text(run["label"], "bold"), text(run["path"], "dim")]
     if run["answered"] or run["spent_usd"]:
-        lines.append(text(f"{run['answered']:,} answered for {dollars(run['spent_usd'])}; this is the rest."))
+        lines.append(text(f"{run['answered']:,} already answered for {dollars(run['spent_usd'])}. The rest:"))
     figures = table(["", *(party["role"].capitalize() for party in parties)], rows)
     return view(Group(*lines), figures, remarks([], _warnings(run), run["deviations"]))
 
@@ -85,42 +110,56 @@ def _run_view(run: RunQuote) -> RenderableType:
 def _time(party: PartyQuote) -> str:
     if party["seconds"] is None or party["bound_by"] is None:
         return "unknown"
-    return f"{duration(party['seconds'])}, bound by {party['bound_by'].replace('_', '-')}"
+    return f"{duration(party['seconds'])}, limited by --{party['bound_by'].replace('_', '-')}"
 
 
 def _summary(quote: Quote) -> Iterator[tuple[str, str]]:
     if usd := quote["usd"]:
-        yield "Total", f"{dollars(usd['expected'])} expected, {dollars(usd['worst'])} at worst"
+        yield (
+            "Total",
+            f"{dollars(usd['expected'])} expected, {dollars(usd['worst'])} at worst",
+        )
     if quote["budget"] is not None:
+        affordable, asked = quote["affordable"] or 0, counted(quote["questions"], "question")
+        share = "all" if affordable == quote["questions"] else f"about {affordable:,} of the"
         yield (
             "Budget",
-            f"{dollars(quote['budget'])} buys about {counted(quote['affordable'] or 0, 'question')}",
+            f"{dollars(quote['budget'])} should cover {share} {asked}, and is a hard cap",
         )
     if quote["batch_rounds"] is not None:
         yield "Batches", f"{counted(quote['batch_rounds'], 'round')} for the model, of up to 24 h each"
-    if quote["detectable_difference"] is not None:
-        margins = f"±{quote['margin_new_videos']:.1f} points for new videos"
+    if (gap := quote["detectable_difference"]) is not None:
+        margins = f"about ±{quote['margin_new_videos']:.1f} points for the score on new videos like these"
         if quote["margin_full_benchmark"]:
-            margins += f", ±{quote['margin_full_benchmark']:.1f} for the full benchmark"
-        yield "Interval", margins
-        yield "Detects", f"a difference of {quote['detectable_difference']:.1f} points between two models"
+            margins += f"; ±{quote['margin_full_benchmark']:.1f} for the score on the full benchmark"
+        yield "95% CI", margins
+        yield (
+            "Detects",
+            f"a gap of {gap:.1f} points between two models, with {POWER:.0%} power",
+        )
 
 
 def _notes(quote: Quote) -> Iterator[str]:
     parties = [party for run in quote["runs"] for party in run["parties"] if party["requests"]]
     yield from quote["notes"]
+    if quote["usd"]:
+        yield "The worst case assumes the largest input, and every reply as long as --max-output-tokens."
     if quote["budget"] is not None and quote["largest_unit_usd"] > quote["budget"] / 5:
         yield (
-            f"A budget reserves the worst case first, up to {dollars(quote['largest_unit_usd'])} for one "
-            "question, so about that much stays unspent. To shrink it, lower --max-output-tokens "
+            f"A question is asked only if the budget covers its worst case, which is up to "
+            f"{dollars(quote['largest_unit_usd'])}, so about that much stays unspent. "
+            "To shrink it, lower --max-output-tokens "
             "or, if the model's image cost is not known, give --provider-option tokens_per_image=N."
         )
     if any(not party["from_usage"] for party in parties):
         yield (
-            f"Output is guessed at {OUTPUT_TOKENS['model']} tokens a reply and {OUTPUT_TOKENS['judge']} a "
-            "verdict, and reasoning models use more. --probe measures it with one question."
+            f"Replies are guessed at {OUTPUT_TOKENS['model']} tokens ({OUTPUT_TOKENS['judge']} for a "
+            "judge's), and reasoning models use more. --probe measures it with one paid question."
         )
     for role, name in dict.fromkeys((party["role"], party["name"]) for party in parties if not party["usd"]):
-        yield f"No price is known for {name}. Give --{'judge-' if role == 'judge' else ''}price IN,OUT."
-    if quote["batch_rounds"] is None and any(party["seconds"] is None for party in parties):
-        yield "Give a quota (--rpm, --tpm, and their --judge- twins) to see the time."
+        flag = "--judge-price" if role == "judge" else "--price"
+        yield f"No price is known for {name}. Give {flag} IN,OUT, in dollars per million tokens."
+    untimed = dict.fromkeys(party["role"] for party in parties if party["seconds"] is None)
+    if quote["batch_rounds"] is None and untimed:
+        flags = ("--judge-rpm or --judge-tpm" if role == "judge" else "--rpm or --tpm" for role in untimed)
+        yield f"The time depends on your quota. To see it, give {', and '.join(flags)}."

@@ -202,10 +202,10 @@ class Admission:
     def stop_message(self) -> str:
         budget, aside = self._budget, self._set_aside()
         kept = f", {dollars(aside)} is kept for a run that stalled" if aside else ""
-        needs = f"could cost up to {dollars(self._refused)}" if self._refused else "might not fit"
+        needs = f"could cost {dollars(self._refused)} at worst" if self._refused else "might not fit"
         message = (
-            f"The budget of {dollars(budget.cap)} is reached: {dollars(budget.spent)} is spent{kept}, "
-            f"and the next question {needs}. Raise --budget to continue."
+            f"Stopped to stay within the budget of {dollars(budget.cap)}: {dollars(budget.spent)} is spent"
+            f"{kept}, and the next question {needs}. Raise --budget to continue."
         )
         if unknown := sum(line.folder.history.without_usage for line in self._lines.values()):
             message += f" {without_usage(unknown)}"

@@ -201,10 +201,11 @@ def _check_no_judge_needed(
 ) -> None:
     if any(grader.uses_judge for graders in lists.values() for grader in in_use(graders, "rules")):
         raise UsageError(
-            "Open-ended questions need a judge to grade them. Name one with --judge PROVIDER/NAME."
+            "Open-ended questions need a judge model to grade them. Name one with --judge PROVIDER/NAME."
         )
     if extraction == "judge" or (extraction == "auto" and task.paper_extraction == "judge"):
         raise UsageError(
-            "A judge is needed to read which answer a reply gave. Name one with --judge PROVIDER/NAME, or "
-            "add --extraction rules, which counts a reply that the rules cannot read as giving no answer."
+            "A judge model is needed to extract the answer from each reply. Name one with --judge "
+            "PROVIDER/NAME. Or add --extraction rules to use text matching alone, which counts a reply as "
+            "wrong if it finds no answer there."
         )

@@ -32,6 +32,39 @@ def test_every_command_has_help(name):
     assert f"asynceval {name}" in command(name, "--help").output
 
 
+@pytest.mark.parametrize("words", [["--help"], ["list"]])
+def test_the_lists_fit_80_columns_and_cut_nothing(words):
+    lines = command(*words).stdout.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert [line for line in lines[1:] if line.endswith("...")] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["--model", "a/b", "run"], "`asynceval run --model ...`"),
+        (["plan", "--tasks", "mvbench"], "`asynceval plan video-mme`"),
+        (["run", "mvbench", "--limit", "5"], "use --sample N"),
+        (["check", "--api-key", "secret"], "name that with --api-key-env"),
+        (["score", "runs", "--limit", "5"], "No such option '--limit'.\n"),
+    ],
+)
+def test_a_misplaced_or_foreign_flag_gets_advice(words, advice):
+    assert advice in command(*words, status=2).stderr
+
+
+def test_a_quote_says_how_far_the_budget_goes(custom):
+    def quoted(*flags):
+        return " ".join(command("plan", *custom, "--price", "1,4", *flags).stdout.split())
+
+    roomy = quoted("--budget", 5)
+    assert "$5.00 should cover all 6 questions" in roomy
+    assert "unknown" not in roomy
+    assert "give --rpm or --tpm." in roomy
+    assert "about 0 of the 6 questions" in quoted("--budget", 0)
+    assert "Time 60 s, limited by --rpm" in quoted("--rpm", 6)
+
+
 def test_help_imports_nothing_heavy():
     code = "import sys, asynceval.cli; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
