@@ -56,7 +56,7 @@ def with_references(run: RunResults, others: Sequence[RunResults]) -> RunResults
     order, found = whole_order(list(questions.values()), sampling, population["strata"])
     if found["questions"] != population["questions"]:
         raise UsageError(
-            f"{run.path} is a sample of {population['questions']:,} questions, but it and the references hold "
+            f"{run.path} samples from {population['questions']:,} questions, but it and the references hold "
             f"{found['questions']:,} between them. Name a run on the same whole benchmark, or use "
             f"`asynceval resume {run.path} --reference FOLDER`, which reads the benchmark itself."
         )
