@@ -33,7 +33,7 @@ _PRONOUN = re.compile(
 )
 _BOUND = re.compile(
     r"\b(?:than|at (?:least|most)|up to|or (?:more|less|fewer)|another)\b|\b(?:over|under|above|below) \d"
-    r"|[<>≤≥]|\d\+|(?:^|\n)1[.)] ",
+    r"|[<>≤≥]|\d\+|\ban? \w+ \d/\d|(?:^|\n)1[.)] ",
     re.IGNORECASE,
 )
 # A letter may be a unit or a multiple that is not known here, as in "5k" or "3万". A counter is neither.

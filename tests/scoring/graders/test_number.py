@@ -73,6 +73,7 @@ def test_clear_replies(reply, number):
         "1:30",
         "5k",
         "3 or 4k",
+        "A meter and a half",
         "More than 3.",
         "At least three.",
         "10+",
