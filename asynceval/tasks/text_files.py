@@ -11,7 +11,7 @@ from asynceval.core.errors import UsageError
 from asynceval.core.text import printable
 
 MAX_FILE_BYTES = 500_000_000
-_PLAIN_STRETCH = re.compile(rb"(?<![\s -~])[\s -~]{41,}")
+_PLAIN_STRETCH = re.compile(rb"(?<![\1-\x7f])[\1-\x7f]{41,}+(?:\0[\1-\x7f]{2,}+)*+")
 """Reads the same in every code page, and would outweigh the few words that tell them apart."""
 _WESTERN_WEIGHT = b"What happens at the end of the video?\n"
 """Tips a near tie to cp1252, the commonest code page by far."""

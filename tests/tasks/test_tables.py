@@ -120,6 +120,13 @@ def test_one_row_among_many_plain_ones_tells_the_code_page(tmp_path, usual, enco
     assert load("custom", write(tmp_path / "q.csv", table.encode(encoding))).questions[99].text == text
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("stray", ["\0", "\x1b[0m", "\x1a"])
+def test_a_stray_control_character_leaves_a_long_file_text(tmp_path, encoding, stray):
+    text = (("Who opens the door?\n" * 50 + stray) * 20) + "Who opens the door of the café?\n"
+    assert read_text(write(tmp_path / "t.txt", text.encode(encoding))) == text
+
+
 def test_a_file_of_two_encodings_shows_its_garbling_and_is_refused_as_utf_8(tmp_path):
     path = write(tmp_path / "q.csv", "id,question,answer\n1,é,à\n".encode() + b"2,\xe9,b\n")
     assert "which gives 'Ã©" in load("custom", path).notes[0]
