@@ -108,6 +108,8 @@ class InvocationRecord(TypedDict):
     deviations: list[str]
     """Each way in which the run departs from the paper's protocol."""
     notes: list[str]
+    left_out: NotRequired[int]
+    """Rows of the data that could not be read, and are in no population."""
     references: NotRequired[References]
 
 

@@ -240,9 +240,11 @@ class Planner:
                 one.role: one.tariff.rates if one.tariff else None for one in (hosted, graders.judge) if one
             },
             "budget": config.budget,
-            "deviations": deviations + _grading_deviations(benchmark, config),
+            "deviations": [*deviations, *task.deviations, *_grading_deviations(benchmark, config)],
             "notes": selection.dataset.notes,
         }
+        if task.left_out:
+            invocation["left_out"] = task.left_out
         experiment = config.out if is_experiment(config.out, several=self._several) else None
         path = path or (None if experiment else config.out)
         if prompter and (kept := as_begun_with_every_frame(manifest, urls, path, experiment)):

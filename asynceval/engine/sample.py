@@ -47,6 +47,7 @@ def select(
     videos: bool = True,
 ) -> Selection:
     """Without `data`, fetches the questions and then, if `videos`, what the selected ones need."""
+    task.cache_dir = cache_dir
     if data := sampling.data or task.default_data:
         return _sample(task, sampling, data, sampling.revision)
     from asynceval.tasks.download import Download

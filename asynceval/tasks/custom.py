@@ -93,6 +93,7 @@ class Custom(GradedTask):
         if shots:
             shots = shots if shots.exists() else absolute(self.options.examples or "")
             questions = _with_examples(questions, _Table(self, shots.parent, [shots]), shots, notes)
+            self.left_out = len(table.problems.bad_rows)  # Not the examples'.
         breakdowns: list[Breakdown] = [
             {"tag": tag, "title": tag.replace("_", " ").capitalize()}
             for tag, values in sorted(table.tag_values.items())
@@ -132,6 +133,7 @@ class _Table:
             placeholders=task.placeholders,
             several_files=self._several_files,
             takes_links=task.takes_links,
+            cache_dir=task.cache_dir,
         )
         rows = (row for path in files for row in task.rows(path, self._columns, self.problems))
         first = list(islice(rows, ROWS_SEARCHED_FOR_MEDIA))

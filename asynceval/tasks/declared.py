@@ -13,10 +13,11 @@ from asynceval.core.layout import Breakdown, Layout
 from asynceval.core.question import Question, Source
 from asynceval.core.request import Image, Part, Text, Video
 from asynceval.core.results import PassMark
+from asynceval.core.text import printable
 from asynceval.scoring.layouts import with_default_metrics
 from asynceval.tasks.answers import GRADER, Answers, grader_named
 from asynceval.tasks.base import Dataset, Release
-from asynceval.tasks.declaration import Declaration, Frames, mistakes, read_declaration
+from asynceval.tasks.declaration import Declaration, Frames, mistakes, read_declaration, unknown, values_named
 from asynceval.tasks.files import IMAGE_SUFFIXES, VideoFinder, matching_files, source_finder
 from asynceval.tasks.graded import GradedTask
 from asynceval.tasks.grading import GradingOptions
@@ -58,6 +59,11 @@ class Declared(GradedTask):
         self._grader = declared.grader and self._check(
             "grader", lambda: grader_named(declared.grader or "", self.graders)
         )
+        for key, metric in declared.metrics.items():
+            if "grader" in metric and metric["grader"] not in self.graders:
+                raise mistakes(
+                    self.path, unknown(f"metrics.{key}.grader", metric["grader"], "grader", self.graders)
+                )
         if mark := declared.pass_mark:
             self.pass_mark = str(self._check("pass_mark", lambda: PassMark.parse(mark, self.scale)))
         if not declared.release:
@@ -125,6 +131,7 @@ class Declared(GradedTask):
             labels=self._labels,
             placeholders=self.placeholders,
             takes_links=self.takes_links and not declared.release,
+            cache_dir=self.cache_dir,
             several_files=len(files) > 1,
         )
         questions = reader.read(rows())
@@ -137,6 +144,8 @@ class Declared(GradedTask):
             names = {video_at(video): name for video, name in subtitle_files.items()}
             questions = self._with_subtitles(questions, root, names, problems.notes)
         self._check_unmet(derived, problems.notes)
+        if not declared.release:
+            problems.notes += self._values_unmet(questions)
         layout = self._layout(reader.tag_values)
         self._check("metrics", lambda: with_default_metrics(layout, questions))
         return Dataset(questions=questions, layout=layout, notes=problems.notes)
@@ -183,6 +192,16 @@ class Declared(GradedTask):
         if unmet := [name for name in derived.unmet if name in keys and derived.patterns[name]]:
             raise mistakes(self.path, *(f"{keys[name]}: {derived.lacking(name)}" for name in unmet))
 
+    def _values_unmet(self, questions: Sequence[Question]) -> Iterator[str]:
+        """Not an error, since the data may be a part of the benchmark."""
+        for key, tag, values in values_named(self.declaration):
+            found = {value for question in questions for value in question.tag_values(tag)}
+            if lacking := [value for value in values if value not in found]:
+                yield printable(
+                    f"{self.path.name}, {key}: no question's {tag} is {' or '.join(map(repr, lacking))}."
+                    + did_you_mean(lacking[0], found)
+                )
+
     def _layout(self, tags: Mapping[str, object]) -> Layout:
         declared = self.declaration
         layout: Layout = {"title": declared.title + " with subtitles" * self._subtitled, "breakdowns": []}
@@ -222,16 +241,13 @@ def declare(path: Path, base: type[Declared] = Declared) -> type[Declared]:
     notes: list[str] = []
     declared = read_declaration(path, notes)
     frames, video = declared.frames or Frames(), declared.video
-    for name in declared.stratify:
-        if name not in declared.breakdowns:
-            hint = did_you_mean(name, declared.breakdowns) or " Add it under [breakdowns]."
-            raise mistakes(path, f"stratify: '{name}' is not a breakdown.{hint}")
     attributes = {
         "path": path,
         "declaration": declared,
         "file_notes": notes,
         "description": ": ".join(filter(None, [declared.title, declared.description])),
         "checked": declared.checked,
+        "deviations": tuple(declared.deviations),
         "frame_rule": FrameRule(**dict(frames)),
         "video_rule": VideoRule(
             max_side=video.max_side, audio=video.sound != "removed", as_is=not video.max_side
@@ -252,10 +268,7 @@ def _templates(path: Path, declared: Declaration, base: type[Declared]) -> dict[
     known = TEMPLATES | SPARE_TEMPLATES | templates
     for name, text in declared.prompts.items():
         if name not in known:
-            raise mistakes(
-                path,
-                f"prompts.{name}: is not a prompt.{did_you_mean(name, known)} Known: {', '.join(known)}.",
-            )
+            raise mistakes(path, unknown("prompts", name, "prompt", known))
         templates[name] = text.strip()
         check_template(name, text, known[name], f"{path}, prompts.{name}")
     return templates

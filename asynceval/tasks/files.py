@@ -115,16 +115,16 @@ def source_finder(root: Path, suffixes: Sequence[str] = VIDEO_SUFFIXES) -> Calla
     return find
 
 
-def stored_image(content: bytes) -> Source:
+def stored_image(content: bytes, cache_dir: Path | None) -> Source:
     """An image that a Parquet file holds in a cell, as a file in the cache."""
-    path = cache_root() / "datasets" / "images" / hashlib.sha256(content).hexdigest()[:32]
+    path = absolute(cache_root(cache_dir)) / "datasets" / "images" / hashlib.sha256(content).hexdigest()[:32]
     try:
         if not path.is_file():
             path.parent.mkdir(parents=True, exist_ok=True)
             replace_file(path, [content], sync=False)
     except OSError as error:
         raise UsageError(
-            f"An image cannot be saved in {path.parent}: {error.strerror}. Set ASYNCEVAL_CACHE_DIR."
+            f"An image cannot be saved in {path.parent}: {error.strerror}. Choose another --cache-dir."
         ) from error
     return Source(str(path))
 

@@ -35,11 +35,17 @@ class GradedTask(Task):
     """What its loading and scoring were checked against."""
     needs_sound: ClassVar[bool] = False
     """A run that sends no sound is not the benchmark's own result."""
+    deviations: ClassVar[Sequence[str]] = ()
+    """How every run of it departs from the authors' protocol."""
 
     name: str = ""
     """Set by `load_task`. For a task in a file, it does not depend on where the file is."""
     takes_links: bool = False
     """Set where the run sends video, so that a table may give one by a URL that the host fetches."""
+    cache_dir: Path | None = None
+    """The run's, for the images that a table holds in its cells."""
+    left_out: int = 0
+    """The bad rows that the latest `load` passed over."""
     default_data: Path | None = None
     """Where the questions are if no data is given, and there is no release."""
     scale: Scale = DEFAULT_SCALE
@@ -58,6 +64,7 @@ class GradedTask(Task):
         """For `load`: raises for the bad rows, unless they are a release's few or the user skips them."""
         allowance = RELEASE_DEFECTS if self.release else 0
         problems.check(usable, math.inf if self.options.skip_bad_rows else allowance)
+        self.left_out = len(problems.bad_rows)
 
     @property
     def placeholders(self) -> frozenset[str]:

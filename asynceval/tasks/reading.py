@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
+from pathlib import Path
 
 from asynceval.core.links import link_scheme
 from asynceval.core.question import Clip, Question, Source
@@ -32,6 +33,7 @@ class QuestionReader:
         placeholders: Collection[str],
         several_files: bool,
         takes_links: bool,
+        cache_dir: Path | None,
     ) -> None:
         self._problems = problems
         self._answers = answers
@@ -41,6 +43,7 @@ class QuestionReader:
         self._placeholders = placeholders
         self._several_files = several_files
         self._takes_links = takes_links
+        self._cache_dir = cache_dir
         self._shared_tags = lru_cache(4096)(self._tags)
         self._shared_clips = lru_cache(4096)(self._clips)
         self._has_ids: bool | None = None
@@ -75,7 +78,7 @@ class QuestionReader:
             elif answered and not question.answer:
                 row.text("answer")
         if questions:
-            check_placeholders(self._placeholders, columns)
+            check_placeholders(self._placeholders, [name for name in columns if " " not in name])
             if not answered:
                 self._problems.notes.append("No question has an answer, so replies are kept but not scored.")
         refused = {question.id for row, question in doubtful if row.failed}
@@ -153,7 +156,7 @@ class QuestionReader:
             # Hugging Face's tables hold an image as {"bytes": ..., "path": ...}.
             image = item.get("bytes") or item.get("path") if isinstance(item, dict) else item
             if isinstance(image, bytes):
-                images.append(stored_image(image))
+                images.append(stored_image(image, self._cache_dir))
             else:
                 images += map(self._image_at, _paths(row, IMAGE, [str(as_label(image))]))
         return tuple(images)

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from asynceval.core.errors import UsageError
+from asynceval.core.settings import Sampling
+from asynceval.engine.sample import select
 from asynceval.tasks import load_task
 from asynceval.tasks.choices import packed_options
 from tests.tasks.builders import as_csv, as_parquet, load, refusal, write
@@ -136,6 +138,12 @@ def test_images_alone_beside_a_video_or_inside_the_table(table, tmp_path):
     assert (len(beside.images), len(beside.clips)) == (1, 1)
     path = write(tmp_path / "q.parquet", as_parquet([WHO | {"image": {"bytes": b"pixels", "path": "x.png"}}]))
     assert Path(load("custom", path).questions[0].images[0].path).read_bytes() == b"pixels"
+
+
+def test_embedded_images_go_to_the_runs_cache(tmp_path):
+    path = write(tmp_path / "q.parquet", as_parquet([WHO | {"image": {"bytes": b"pixels", "path": "x.png"}}]))
+    [question] = select(load_task("custom"), Sampling(data=path), print, tmp_path / "chosen").questions
+    assert Path(question.images[0].path).is_relative_to(tmp_path / "chosen")
 
 
 def test_an_image_column_that_is_named_as_the_video_is_sent_once(table):

@@ -7,6 +7,7 @@ import pytest
 
 from asynceval.core.errors import UsageError
 from asynceval.tasks import absolute_task, load_task
+from tests.rig import command
 from tests.tasks.builders import as_csv, write
 
 TOML = """\
@@ -74,11 +75,20 @@ def test_a_toml_file_is_a_benchmark(tmp_path):
         ('stratify = "room"', 'headline = "best"', "the headline 'best' is none of"),
         ('stratify = "room"', 'metrics.m = { kind = "meen" }', "metrics.m.kind: cannot be 'meen'"),
         ('stratify = "room"', 'metrics.m = { kind = "mean", titel = "M" }', "Did you mean 'title'?"),
+        ('stratify = "room"', 'metrics.m = { kind = "mean", where.rom = ["x"] }', "m.where: 'rom' is not a"),
+        ('stratify = "room"', 'metrics.m = { kind = "mean", where.room = "x" }', "in square brackets"),
+        ('stratify = "room"', 'metrics.m = { kind = "mean", grader = "numbr" }', "Did you mean 'number'?"),
+        ('stratify = "room"', 'metrics.m = { kind = "categories", tag = "rom" }', "Did you mean 'room'?"),
+        (
+            'stratify = "room"',
+            'metrics.best.kind = "mean"\npublished = [{ name = "Us", metrics.bets = 1 }]',
+            "published.metrics: 'bets' is not a metric. Did you mean 'best'?",
+        ),
         ('"Ask"', '"Aks"', "Check columns.question"),
         ('"Truth"', '"Truht"', "needs the column 'truht'"),
         ("{take}", "{tkae}", "Did you mean 'take'?"),
         ('column = "room"', 'column = "rom"', "breakdowns.room: needs the column 'rom'"),
-        ("number = ", "numbers = ", "prompts.numbers: is not a prompt. Did you mean 'number'?"),
+        ("number = ", "numbers = ", "prompts: 'numbers' is not a prompt. Did you mean 'number'?"),
         ("{question}", "", "must contain {question}"),
         ("the {room}", "the {rooms}", "no such column"),
         ("data/*.csv", "/data/*.csv", "no pattern"),
@@ -102,6 +112,28 @@ def test_only_a_release_is_forgiven_a_few_bad_rows(tmp_path):
     for text, some in ((TOML, rows), (released, rows[-9:])):
         with pytest.raises(UsageError, match="skip_bad_rows"):
             declared(tmp_path, text, some)
+
+
+def test_a_misspelt_value_in_a_metric_is_named(tmp_path):
+    text = TOML + '[metrics.m]\nkind = "categories"\ntag = "room"\nmerge.inside = ["Kitchen", "kitchn"]'
+    assert declared(tmp_path, text)[1].notes == [
+        "My Kitchen.toml, metrics.m.merge: no question's room is 'kitchn'. Did you mean 'Kitchen'?"
+    ]
+
+
+def test_a_scale_and_values_to_leave_out_are_read_as_people_write_them(tmp_path):
+    text = 'scale = "1,10"\nleave_out = { Truth = 4 }\n' + TOML
+    task, dataset = declared(tmp_path, text, [*ROWS, ROWS[0] | {"Truth": "4"}])
+    assert (task.scale, [question.answer for question in dataset.questions]) == ((1, 10), ["3"])
+
+
+def test_the_score_states_the_files_deviations_and_the_rows_left_out(tmp_path):
+    task, _ = declared(tmp_path, 'deviations = "No sound."\n' + TOML)
+    write(tmp_path / "data/test.csv", as_csv([*ROWS, ROWS[0] | {"Truth": "many", "Ask": ""}]))
+    replies, out = write(tmp_path / "replies.csv", "id,reply\n1,3\n"), tmp_path / "run"
+    command("import", task.path, replies, "--task-option", "skip_bad_rows=true", "--out", out)
+    card = json.loads(command("score", out, "--json").stdout)
+    assert "No sound." in card["deviations"]
 
 
 def test_a_file_with_three_lines_reads_the_usual_columns(tmp_path):

@@ -19,6 +19,7 @@ RowsByFault = dict[Fault, list[int]]
 class Problems:
     def __init__(self) -> None:
         self.count = 0
+        self.bad_rows: set[tuple[Path, int]] = set()
         self.notes: list[str] = []
         """What was assumed in reading: not an error, but the user should see it."""
         self._rows: RowsByFault = {}
@@ -39,6 +40,7 @@ class Problems:
 
     def add(self, path: Path, row: int, column: str | None, cause: str) -> None:
         self.count += 1
+        self.bad_rows.add((path, row))
         _file(self._rows, (path, column, cause), row)
 
     def flaw(self, path: Path, row: int, column: str, cause: str) -> None:
