@@ -32,6 +32,8 @@ class _Pace:
         self._points = deque([(started, done)])
 
     def per_second(self, now: float, done: int) -> float:
+        if done < self._points[-1][1]:  # The line has passed to another run, as between a check's stages.
+            self._points.clear()
         self._points.append((now, done))
         while len(self._points) > 2 and now - self._points[1][0] > RATE_SECONDS:
             self._points.popleft()

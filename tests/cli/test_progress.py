@@ -1,4 +1,4 @@
-from asynceval.display.progress import describe
+from asynceval.display.progress import _Pace, describe
 from asynceval.engine.progress import Progress
 
 
@@ -16,3 +16,8 @@ def test_nothing_is_guessed_before_the_first_reply():
 
 def test_a_wait_is_named():
     assert describe(Progress("m", total=10, waiting_for="quota"), 0).endswith("waiting for quota")
+
+
+def test_the_pace_starts_again_with_the_next_run():
+    pace = _Pace(0, 0)
+    assert [pace.per_second(*point) for point in ((100, 2), (200, 3), (300, 0), (310, 5))][2:] == [0, 0.5]
