@@ -3,9 +3,12 @@
 import json
 import sys
 
+import numpy as np
+import orjson
 import pytest
 
 from asynceval.core.errors import UsageError
+from asynceval.plugin import Verdict
 from asynceval.tasks import absolute_task, load_task
 from tests.rig import command
 from tests.tasks.builders import as_csv, write
@@ -164,3 +167,14 @@ def test_a_python_file_at_fault(tmp_path, monkeypatch, code, name, expected):
     write(tmp_path / "mine.py", code)
     with pytest.raises(UsageError, match=expected):
         load_task(str(tmp_path / name))
+
+
+@pytest.mark.parametrize("value", [7, -0.1, float("nan")])
+def test_a_graders_value_is_from_0_to_1(value):
+    with pytest.raises(UsageError, match="from 0 to 1"):
+        Verdict(value=value)
+
+
+def test_a_grader_may_give_numpys_numbers():
+    verdict = Verdict(value=np.float32(0.5), score=np.int64(3))
+    assert orjson.dumps([verdict.value, verdict.score]) == b"[0.5,3.0]"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from asynceval.core.errors import UsageError
 from asynceval.core.question import Question
 from asynceval.core.records import Extraction
 from asynceval.core.request import Request
@@ -20,6 +21,14 @@ class Verdict:
     """The judge's, on its own scale. A pass mark applies to it."""
     value: float | None = None
     """From 0 to 1. None if the question has no gold answer."""
+
+    def __post_init__(self) -> None:
+        """A plugin's value is journalled, so a bad one would spoil every later score."""
+        if self.value is not None and not 0 <= self.value <= 1:
+            raise UsageError(f"A grader gave the value {self.value}. Mend it to give one from 0 to 1.")
+        for name in ("score", "value"):
+            if (number := getattr(self, name)) is not None and not isinstance(number, int):
+                object.__setattr__(self, name, float(number))  # Numpy's numbers are not JSON.
 
 
 class Grader(Protocol):
