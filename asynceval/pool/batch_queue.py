@@ -68,7 +68,9 @@ class BatchQueue:
         """For as many of the first of these requests as fit. Raises RunStopped if none ever will."""
         sums = list(accumulate(max(1, each) for each in tokens))
         while True:
-            count = max(1, bisect_right(sums, self._room))
+            # The host may count requests, or think little of the sizes that we estimate.
+            of_mean_size = self._room * len(sums) / sums[-1]
+            count = max(1, int(min(bisect_right(sums, self._room), of_mean_size)))
             turn = Turn(count, sums[count - 1])
             if not self._queued or (not self._one_at_a_time and self._queued + turn.tokens <= self._room):
                 break

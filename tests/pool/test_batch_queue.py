@@ -14,9 +14,10 @@ HOUR = 3600
 
 
 class Host:
-    """Its queue holds `room` requests, which we estimate at 100 tokens each."""
+    """Its queue holds `room` requests, which we estimate at 100 tokens each unless `size` says otherwise."""
 
-    def __init__(self, message, room=100, seconds=60, others=lambda: 0):
+    def __init__(self, message, room=100, seconds=60, others=lambda: 0, size=lambda number: 100):
+        self.size = size
         self.message, self.room, self.seconds, self.others = message, room, seconds, others
         self.uploads, self.accepted, self.refused, self.notices, self.queued = Counter(), [], [], [], 0
 
@@ -27,7 +28,7 @@ class Host:
 
     async def _send(self, queue, left):
         while left:
-            async with queue.turn([100] * len(left)) as turn:
+            async with queue.turn(list(map(self.size, left))) as turn:
                 self.uploads.update(left[: turn.count])
                 if self.queued + self.others() + turn.count > self.room:
                     self.refused.append(turn.count)
@@ -59,6 +60,13 @@ async def test_an_unstated_tenth_of_the_run_needs_no_third_upload(batches):
     host = Host("The queue is full.")
     await host.send(batches)
     assert max(host.uploads.values()) == 2
+
+
+@virtual
+async def test_requests_of_mixed_sizes_fit_a_queue_that_counts_them_alike():
+    host = Host("The queue is full.", room=10, size=lambda number: 20 if number % 50 < 25 else 180)
+    await host.send(requests=100)
+    assert (max(host.uploads.values()), len(host.notices)) == (2, 1)
 
 
 @virtual
