@@ -243,6 +243,9 @@ class JsonProvider(Profile):
             result = malformed(f"The reply is not of this API's form ({type(error).__name__}: {error}).", 200)
         if isinstance(result, Reply) and table(data).get("simulated") is True:
             result = replace(result, simulated=True)
+        # Some gateways write 0 for a count that they lack, which would make a reply look free.
+        if isinstance(result, Reply) and result.text and (usage := result.usage):
+            result = result if usage.input and usage.output else replace(result, usage=None)
         if not headers:
             return result
         # A gateway reports 0 for a model whose price it does not know.

@@ -154,6 +154,8 @@ def test_every_protocol_is_counted_the_same_way(name):
         (None, None),
         ({"total_tokens": 9}, None),
         ({"prompt_tokens": 0, "completion_tokens": 0}, None),
+        ({"prompt_tokens": 0, "completion_tokens": 2}, None),
+        ({"prompt_tokens": 900, "completion_tokens": 0}, None),
         ({"prompt_tokens": 5, "completion_tokens": 1, "total_tokens": 36}, Usage(5, 31)),
         ({"prompt_tokens": 5, "completion_tokens": 9, "reasoning_tokens": 7}, Usage(5, 9, reasoning=7)),
     ],
