@@ -63,9 +63,7 @@ def resume(folder: Path, as_json: bool, **flags: Any) -> None:
 
 
 @command(options.RUN)
-@click.option(
-    "--probe", is_flag=True, help="Pay for one real question at each endpoint, for a better quote."
-)
+@click.option("--probe", is_flag=True, help="Pay for one real question at each endpoint, for a better quote.")
 def plan(as_json: bool, probe: bool, **flags: Any) -> None:
     """Get a quote of a run's cost, time and precision.
 
