@@ -25,7 +25,7 @@ from asynceval.providers.base import Dimension, Provider
 from asynceval.providers.gemini import GenerateContent
 from asynceval.providers.hosted import HostedModel
 from asynceval.store.history import History
-from asynceval.store.reading import read_records
+from asynceval.store.reading import CHECK_TRIALS, read_records
 from asynceval.store.writing import writable
 
 MOST_REQUESTS = 20
@@ -64,7 +64,7 @@ class Check:
         count, side = _size(given, provider)
         name = re.sub(r"[^\w.-]+", "-", model.model_id)[-60:]
         folder = given.out or Path("runs") / f"check-{name}-{time.strftime('%Y%m%d-%H%M%S')}"
-        asked, data = trials(count), folder / "check-trials"
+        asked, data = trials(count), folder / CHECK_TRIALS
         with writable(folder):
             if folder.exists() and any(folder.iterdir()) and not data.is_dir():
                 raise UsageError(f"{folder} holds other files than a check's. Choose another --out.")

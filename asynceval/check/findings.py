@@ -123,7 +123,7 @@ def video(evidence: Evidence) -> Finding:
     if not evidence.saw("short-video"):
         return Finding("unclear", short.account)
     if evidence.saw("long-video"):
-        return Finding("passed", f"It saw one coloured second in a clip of {evidence.frames}.")
+        return Finding("passed", f"It saw one coloured second in a clip of {evidence.frames} s.")
     share = evidence.share_billed("long-video", "short-video")
     if share is None or share >= _WHOLE:
         return Finding("unclear", f"It saw a short clip, but not one second of a long one. {long.account}")
@@ -179,8 +179,8 @@ def billed_input(evidence: Evidence) -> Finding:
         effect = (
             "A budget counts each request at its worst case, so set --max-output-tokens as low as you can."
         )
-        return Finding("no", "Replies report no usage.", effect)
-    detail = f"{usage.input:,} tokens were billed where we expected {expected:,}."
+        return Finding("no", "Replies report no token usage.", effect)
+    detail = f"{usage.input:,} tokens were billed, against an estimate of {expected:,}."
     if expected / _CLOSE <= usage.input <= expected * _CLOSE:
         return Finding("passed", detail)
     return Finding("no", detail, "Quotes will be off unless made with `plan --probe`.")
@@ -220,9 +220,11 @@ def quota_headers(evidence: Evidence) -> Finding:
     if evidence.quota is None:
         return Finding("unclear", "No reply arrived in this command.")
     if not evidence.quota:
-        return Finding("no", "Replies name no limits.", "Give --rpm and --tpm, or they are learnt from 429s.")
+        return Finding(
+            "no", "Replies do not state your rate limits.", "A run learns them, or give --rpm and --tpm."
+        )
     flags = tuple(f"{_QUOTA_FLAGS[name]} {limit:.0f}" for name, limit in evidence.quota.items())
-    return Finding("passed", "Replies name the limits.", settings=flags)
+    return Finding("passed", "Replies state your rate limits.", settings=flags)
 
 
 CHECKS: dict[str, Callable[[Evidence], Finding]] = {

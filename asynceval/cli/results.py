@@ -1,6 +1,6 @@
 """The commands that read run folders. None needs a network, a dataset or a key."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +16,12 @@ if TYPE_CHECKING:
 _RUNS = click.argument("folders", metavar="RUN...", nargs=-1, required=True, type=PATH)
 
 
-def read_runs(folders: Iterable[Path], *, whole: bool = False) -> list["RunResults"]:
+def read_runs(folders: Sequence[Path], *, whole: bool = False) -> list["RunResults"]:
     from asynceval.store import find_runs, read_run
+    from asynceval.store.reading import holds_check
 
-    paths = {path.resolve(): path for folder in folders for path in find_runs(folder)}
+    named = [folder for folder in folders if not holds_check(folder)] or folders  # `runs/*` takes in checks.
+    paths = {path.resolve(): path for folder in named for path in find_runs(folder)}
     return [read_run(path, whole=whole) for path in paths.values()]
 
 
@@ -41,17 +43,24 @@ def show_scores(runs: Sequence["RunResults"], *, as_json: bool, pass_mark: str |
 
 @command(JSON)
 @click.argument("folder", metavar="RUN", type=PATH)
-@click.option("--pass-mark", metavar="MARK", help="Score with another pass mark, such as '>=3' or 'mean'.")
-@click.option("--all", "whole", is_flag=True, help="Also the answered questions that the last run left out.")
+@click.option(
+    "--pass-mark", metavar="MARK", help="The judge's score that counts as right, such as '>=3'; or 'mean'."
+)
+@click.option(
+    "--all", "whole", is_flag=True, help="Also score questions that only an earlier command selected."
+)
 @click.option(
     "--reference",
     multiple=True,
     type=PATH,
     metavar="FOLDER",
-    help="Narrow a subset's interval with these results.",
+    help="Other models' runs, which narrow a sample's 95% CI.",
 )
 def score(folder: Path, pass_mark: str | None, whole: bool, reference: Sequence[Path], as_json: bool) -> None:
-    """Score a finished, interrupted or running folder."""
+    """Show a run's scores, whether it has finished or not.
+
+    RUN is the folder that `asynceval run` printed, or one that holds several.
+    """
     runs = read_runs([folder], whole=whole)
     if reference:
         from asynceval.engine.references import read_references, with_references
@@ -64,7 +73,7 @@ def score(folder: Path, pass_mark: str | None, whole: bool, reference: Sequence[
 @command(JSON)
 @_RUNS
 @click.option(
-    "--baseline", type=PATH, metavar="RUN", help="Set each run against this one, and list what flipped."
+    "--baseline", type=PATH, metavar="RUN", help="Compare each run with this one, and list changed answers."
 )
 @click.option(
     "--fail-if-worse",
@@ -75,7 +84,11 @@ def score(folder: Path, pass_mark: str | None, whole: bool, reference: Sequence[
 def compare(
     folders: Sequence[Path], baseline: Path | None, fail_if_worse: float | None, as_json: bool
 ) -> None:
-    """Rank runs on the questions that they share, within each benchmark."""
+    """Rank runs, and test whether their differences are real.
+
+    Each RUN is a run's folder, or one that holds several. Runs are compared within each benchmark, on the
+    questions that they share.
+    """
     from asynceval.cli.output import notify, show
     from asynceval.report.terminal import comparison_view
     from asynceval.scoring.baseline import comparisons
@@ -103,7 +116,11 @@ def compare(
     "--published", is_flag=True, help="Add the figures from the benchmarks' papers, marked as such."
 )
 def table(folders: Sequence[Path], out: Path | None, published: bool, as_json: bool) -> None:
-    """Show models by benchmarks, with intervals, the best of each, the mean and the cost."""
+    """Show a table of models by benchmarks.
+
+    Each FOLDER is a run's folder, or one that holds several, such as runs. The table gives 95% confidence
+    intervals, the best model in each column, the mean and the cost.
+    """
     from asynceval.cli.output import show
     from asynceval.core.collector import collector_paused
     from asynceval.report.leaderboard import write_leaderboard
@@ -122,7 +139,14 @@ def table(folders: Sequence[Path], out: Path | None, published: bool, as_json: b
 
 @command([])
 @_RUNS
-@click.option("--out", type=PATH, default="report.html", show_default=True, metavar="FILE.html")
+@click.option(
+    "--out",
+    type=PATH,
+    default="report.html",
+    show_default=True,
+    metavar="FILE.html",
+    help="Where to write it.",
+)
 @click.option("--thumbnails/--no-thumbnails", default=True, help="Show the frames that the model saw.")
 def report(folders: Sequence[Path], out: Path, thumbnails: bool) -> None:
     """Write one HTML file, for one run or several, that opens offline."""
@@ -134,10 +158,10 @@ def report(folders: Sequence[Path], out: Path, thumbnails: bool) -> None:
 
 @command([])
 @_RUNS
-@click.option("--out", type=PATH, required=True, metavar="FILE", help="Its ending picks the format.")
+@click.option("--out", type=PATH, required=True, metavar="FILE", help="Its extension picks the format.")
 @click.option("--submission", is_flag=True, help="Write only ids and answers, as a leaderboard takes them.")
 def export(folders: Sequence[Path], out: Path, submission: bool) -> None:
-    """Export results for each question, the paper's tables, or a submission.
+    """Export per-question results, paper tables or a submission.
 
     One run's questions go to .csv, .jsonl, .parquet or .xlsx, and its submission to .csv, .json or .jsonl.
     The tables of any runs go to .md or .tex.

@@ -40,9 +40,8 @@ def run_plans(plans: Sequence[RunPlan], invocation: Invocation) -> tuple[list[Ru
 
 def announce(plans: Sequence[RunPlan], qualifier: str = "") -> None:
     for plan in plans[:_RUNS_NAMED]:
-        notify(
-            f"{plan.manifest['label']}: {qualifier}{counted(len(plan.entries), 'question')}, in {plan.path}"
-        )
+        name, size = f"{plan.manifest['label']} on {plan.manifest['layout']['title']}", len(plan.entries)
+        notify(f"{name}: {qualifier}{counted(size, 'question')}, saved in {plan.path}")
     if plans[_RUNS_NAMED:]:
         notify(f"And {counted(len(plans) - _RUNS_NAMED, 'more run')}, in {plans[-1].path.parent}")
 
@@ -51,17 +50,17 @@ def report_spending(
     plans: Sequence[RunPlan], progress: Sequence[Progress], runs: Sequence[RunResults], invocation: Invocation
 ) -> None:
     """The total is the one that the budget goes by."""
-    now = _account(sum(one.sent for one in progress), sum(one.spent for one in progress))
+    sent, now = sum(one.sent for one in progress), sum(one.spent for one in progress)
     total = sum(run.spend.total for run in runs) + spent_by_other_runs(plans, invocation)
-    ever = f" Spent in all: {dollars(total)}"
-    ever += "." if invocation.budget is None else f", of a budget of {dollars(invocation.budget)}."
+    words = f"Sent {counted(sent, 'request')}" + (f" for {dollars(now)}" if now else "")
+    if dollars(total) != dollars(now):
+        words += f". Spent in all: {dollars(total)}"
+    words += (
+        "." if invocation.budget is None or not total else f", of a budget of {dollars(invocation.budget)}."
+    )
     if unsettled := sum(run.spend.unsettled for run in runs):
-        ever += f" That includes {dollars(unsettled)}, the worst case of requests whose bill is unknown."
-    notify(f"This command sent {now}.{ever if total else ''}")
-
-
-def _account(requests: int, cost: float) -> str:
-    return counted(requests, "request") + (f" for {dollars(cost)}" if cost else "")
+        words += f" That includes {dollars(unsettled)}, the worst case of requests whose bill is unknown."
+    notify(words)
 
 
 async def supervise(job: Callable[[Runner], Awaitable[T]]) -> tuple[T, bool]:

@@ -45,7 +45,7 @@ from asynceval.tasks.graded import GradedTask
 
 MAX_RESULTS = 10_000_000
 _HASHING_NOTICE_SECONDS = 5
-_HOW = {"rules": "by rules alone", "auto": "by rules, then by the judge", "judge": "by the judge"}
+_HOW = {"rules": "text matching alone", "auto": "text matching, then the judge", "judge": "the judge alone"}
 
 Notify = Callable[[str], None]
 Variation = Mapping[str, Any]
@@ -374,7 +374,7 @@ def _label(model: Model, config: Config) -> str:
 def _grading_deviations(benchmark: Benchmark, config: Config) -> list[str]:
     ours, papers, found = benchmark.graders.record["extraction"], benchmark.task.paper_extraction, []
     if papers and papers != ours and any(question.options for question in benchmark.questions):
-        found.append(f"Chosen letters are found {_HOW[ours]}; the paper finds them {_HOW[papers]}.")
+        found.append(f"Answers are extracted by {_HOW[ours]}; the paper uses {_HOW[papers]}.")
     if config.rotate_options and benchmark.task.has_protocol:
         found.append("The options are rotated, and a question is right only if it is right in every order.")
     return found

@@ -18,10 +18,10 @@ from asynceval.scoring.shapes import Referenced
 
 _MARKS = {
     "best": ("*", "the best"),
-    "tied": ("=", "not told apart from the best"),
+    "tied": ("=", "cannot be told apart from the best"),
     "subset": ("s", "a subset of the benchmark"),
     "incomplete": ("i", "incomplete"),
-    "caveat": ("!", "has a caveat"),
+    "caveat": ("!", "see the caveat below"),
     "deviation": ("d", "departs from the benchmark's protocol"),
 }
 
@@ -40,9 +40,9 @@ def cell_parts(cell: Cell | None) -> list[str]:
     """The score with its marks, its interval and its count."""
     if cell is None:
         return ["-"]
-    signs = "".join(_MARKS[mark][0] for mark in _marks(cell))
     if not cell["n"]:
-        return [f"no score {signs}".strip()]
+        return ["no score" if cell["complete"] else "no score yet"]
+    signs = "".join(_MARKS[mark][0] for mark in _marks(cell))
     parts = [f"{figure(cell['value'])} {signs}".strip(), _interval(cell), f"n={cell['n']:,}"]
     if found := cell["referenced"]:
         parts += [f"full {figure(found['value'])}", _interval(found)]
@@ -88,12 +88,14 @@ def published_rows(board: Leaderboard) -> dict[str, list[float | None]]:
 
 
 def legend(board: Leaderboard) -> Iterator[str]:
-    yield "Scores are in percent, each with its 95% interval for new videos like these and its count."
+    yield "Scores are in percent, with a 95% confidence interval for new videos like these and a count (n)."
     if _has_references(board):
-        yield "After 'full' come the estimate for the full benchmark from references, and its 95% interval."
+        yield "After 'full' come the estimate for the full benchmark from reference runs, and its interval."
     if has_means(board):
         yield "The mean weighs every benchmark the same."
-    used = {mark for row in board["rows"] for cell in row["cells"] if cell for mark in _marks(cell)}
+    used = {
+        mark for row in board["rows"] for cell in row["cells"] if cell and cell["n"] for mark in _marks(cell)
+    }
     used |= {row["mean"]["standing"] or "" for row in board["rows"] if row["mean"]}
     if marks := [" ".join(words) for mark, words in _MARKS.items() if mark in used]:
         yield f"Marks: {'; '.join(marks)}."

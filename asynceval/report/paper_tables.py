@@ -44,8 +44,11 @@ def _main_table(cards: list[Scorecard], tag: str | None) -> TextTable:
     for figures in cards[0]["published"]:
         first, *rest = (figure(published_figure(figures, key)) for key in (headline, *others))
         published.append([*_published_row(figures, tag, values), first, "-", *rest, "-"])
-    header = ["Model", *values, "Overall", "95% interval", *others.values(), "n"]
-    notes = ["The interval is for the overall score on new videos like these.", *_notes(cards)]
+    header = ["Model", *values, "Overall", "95% CI", *others.values(), "n"]
+    notes = [
+        "The confidence interval (CI) is for the overall score on new videos like these.",
+        *_notes(cards),
+    ]
     return TextTable(f"{cards[0]['title']}: {_in_sentence(title)} (%)", header, measured, published, notes)
 
 

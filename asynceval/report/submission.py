@@ -42,7 +42,7 @@ def export_submission(run: RunResults, path: Path) -> list[str]:
     write_file(path, lambda draft: draft.write_bytes(content))
     lacking = []
     if empty := sum(answer is None for answer in answers.values()):
-        lacking.append(f"Left empty, for want of an answer: {counted(empty, 'question')}.")
+        lacking.append(f"Left empty, as there is no answer: {counted(empty, 'question')}.")
     if len(answers) < (population := run.invocation["population"]["questions"]):
         lacking.append(f"The run holds only {len(answers):,} of the {counted(population, 'question')}.")
     return lacking

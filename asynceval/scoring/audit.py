@@ -103,14 +103,14 @@ def audit_judges(first: RunResults, second: RunResults) -> Audit:
     names = _names(first, second)
     notes = []
     if missing := len(second.results) - len(pairs):
-        notes.append(f"Left out: {counted(missing, 'result')} that one or both gradings did not score.")
+        notes.append(f"Left out: {counted(missing, 'result')} that one or both judges did not score.")
     if pairs and not judged.any():
         notes.append("No reply was graded by a judge. Use --extraction judge to have one read them all.")
     whole_run = _whole_run(first, second, metric, pass_mark)
     if not whole_run and len(second.results) < len(first.results):
         notes.append(
-            f"An estimate for the whole run takes a sample of {FEWEST_UNITS} units (questions, groups or "
-            "--by-video bundles), and scored ones beyond it."
+            f"An estimate for the whole run needs a --sample of at least {FEWEST_UNITS} questions (those "
+            "sampled together count as one), and scored questions outside it."
         )
     return {
         "title": first.manifest["layout"]["title"],

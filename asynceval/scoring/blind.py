@@ -80,10 +80,10 @@ def blind_check(blind_run: RunResults, sighted_run: RunResults | None = None) ->
     }
     if unchecked := len(one_per_question(blind_run.results, pass_mark)) // trials - len(checked):
         check["notes"].append(
-            f"Not checked, for want of scored blind trials: {counted(unchecked, 'question')}."
+            f"Not checked, as some tries without video have no score: {counted(unchecked, 'question')}."
         )
     if trials == 1:
-        check["notes"].append("With one trial, a lucky guess looks like knowledge. Use --tries 3 or more.")
+        check["notes"].append("With one try, a lucky guess looks like knowledge. Use --tries 3 or more.")
     if sighted_run is not None:
         _add_sighted_scores(check, blind_run, sighted_run)
     return check

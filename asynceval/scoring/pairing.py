@@ -165,7 +165,7 @@ class Pairing:
                 yield f"{label} scored {counted(left_out, 'more question')} than the runs share."
         for label, run in zip(self.labels, self.runs, strict=True):
             if missing := count_missing(run):
-                yield f"{label} is incomplete: {counted(missing, 'result')} failed, unjudged or pending."
+                yield f"{label} is incomplete: {counted(missing, 'result')} failed, not judged or pending."
         if self.cluster_count < min(FEW_CLUSTERS, len(self.questions)):
             yield few_clusters_note(self.cluster_count)
 

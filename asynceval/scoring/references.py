@@ -104,11 +104,11 @@ def reference_notes(run: RunResults, found: Referenced | None, plain: Estimate) 
     references = run.invocation.get("references")
     if references and found and references["late"]:
         yield (
-            f"The {counted(len(found['labels']), 'reference')} came after the run began. The interval "
+            f"The {counted(len(found['labels']), 'reference run')} came after the run began. The interval "
             "holds only if the choice did not depend on the results."
         )
     elif references and not found and plain["full_benchmark"]:
         yield (
-            f"The references are not used. That takes {FEWEST_UNITS} scored units (questions, groups or "
-            "--by-video bundles), and a reference with results beyond them."
+            f"The references are not used. That takes {FEWEST_UNITS} scored questions (those sampled "
+            "together count as one), and a reference run with results on other questions."
         )

@@ -104,8 +104,8 @@ def own_pass_mark(run: RunResults) -> PassMark:
 
 def few_clusters_note(clusters: int) -> str:
     return (
-        f"The questions fall into only {counted(clusters, 'independent set')} (those that share a video or "
-        "a group count as one), so little can be said about new videos."
+        f"Questions that share a video or a group count together. That leaves only "
+        f"{counted(clusters, 'independent set')}, too few to say much about new videos."
     )
 
 
@@ -195,8 +195,8 @@ def _notes(card: Scorecard, run: RunResults, left_out: int) -> Iterator[str]:
     if used < counts["scored"]:
         yield (
             f"The scores use {used:,} of the {counted(counts['scored'], 'scored result')}: those before the "
-            "first unanswered question in the sample order. The rest would favour quick replies, and join "
-            "in when the gap is filled."
+            "first unanswered question in the sample order. The rest would bias the score towards "
+            "quick replies, so they count once that question is answered."
         )
     if left_out:
         yield f"Left out on request: {counted(left_out, 'result')}."
@@ -204,7 +204,7 @@ def _notes(card: Scorecard, run: RunResults, left_out: int) -> Iterator[str]:
         yield copied_note(run.spend.copied)
     if "unscored" in counts:
         yield (
-            f"Not scored, for want of a gold answer: {counted(counts['unscored'], 'result')}. "
+            f"Not scored, as there is no gold answer: {counted(counts['unscored'], 'result')}. "
             "`asynceval export --submission` writes the answers for a leaderboard."
         )
     pass_mark, own = card["grading"]["pass_mark"], str(own_pass_mark(run))

@@ -43,9 +43,9 @@ def _read(path: Path, required: Iterable[str]) -> dict[str, Any]:
     try:
         content = orjson.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
+        why = f"it has no {path.name}" if os.path.lexists(path.parent) else "it does not exist"
         raise UsageError(
-            f"{path.parent} is not a run folder: it has no {path.name}. "
-            "Give the folder that `asynceval run` printed."
+            f"{path.parent} is not a run folder: {why}. Give the folder that `asynceval run` printed."
         ) from None
     except OSError as error:
         raise UsageError(f"Cannot read {path}: {error.strerror}. Check its permissions.") from error

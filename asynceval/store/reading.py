@@ -15,13 +15,22 @@ from asynceval.store.history import History
 from asynceval.store.manifest import MANIFEST, read_experiment, read_manifest
 from asynceval.store.questions import QUESTIONS, Entry, from_row, read_rows
 
+CHECK_TRIALS = "check-trials"
+
+
+def holds_check(path: Path) -> bool:
+    """The runs of `asynceval check` test an endpoint, and belong in no table."""
+    return os.path.isdir(path / CHECK_TRIALS)  # noqa: PTH112 - never raises
+
 
 def find_runs(path: Path) -> list[Path]:
     """The runs of an experiment folder, or those in a plain folder such as `runs`; else the path itself."""
     if listed := read_experiment(path):
         return listed
     _, folders, files = next(os.walk(path), (path, [], []))
-    inner = [path / name for name in sorted(folders) if MANIFEST not in files]
+    inner = [
+        path / name for name in sorted(folders) if MANIFEST not in files and not holds_check(path / name)
+    ]
     found = (run for folder in inner for run in read_experiment(folder) or [folder])
     return [run for run in found if os.path.isfile(run / MANIFEST)] or [path]  # noqa: PTH113 - never raises
 

@@ -124,6 +124,8 @@ def test_a_plain_host_passes_and_only_a_new_folder_asks_again():
     ]
     assert summary["settings"] == ["--input frames", "--no-stream"]
     assert "Nothing failed." in shown.stdout
+    assert "Streaming note" in " ".join(shown.stdout.split())
+    assert "note: a limit of this endpoint" in shown.stdout
 
 
 def test_a_host_that_breaks_on_video_lacks_it():

@@ -98,6 +98,20 @@ def test_json_has_the_promised_fields_and_score_prints_the_same(demo_data, model
     assert strict["counts"]["correct"] == 1
 
 
+def test_a_check_beside_the_runs_is_in_no_table(custom, model):
+    command("check", *model, "--frames", 8, "--max-side", 64)
+    command("run", *custom)
+    for folders in (["runs"], Path("runs").iterdir()):
+        assert len(json.loads(command("table", *folders, "--json").stdout)["rows"]) == 1
+
+
+def test_the_total_spent_is_given_only_where_it_says_more(custom):
+    first, second = (command("run", *custom, "--price", "1,4", "--sample", n).stderr for n in (3, 6))
+    assert "simulated-perfect on q: 3 questions" in first
+    assert ("Sent 3 requests" in first, "Sent 3 requests" in second) == (True, True)
+    assert ("in all" in first, "in all" in second) == (False, True)
+
+
 def test_a_budget_stop_exits_3_and_says_how_to_go_on(custom):
     stopped = command("run", *custom, "--price", "1,4", "--budget", 0, status=3)
     assert "Raise --budget" in stopped.stderr
@@ -138,7 +152,7 @@ def test_bad_input_exits_2_and_makes_no_folder(custom, arguments, message):
 
 @pytest.mark.parametrize("name", ["score", "compare", "report", "audit"])
 def test_a_folder_that_is_no_run_is_named(name):
-    assert "nowhere is not a run folder" in command(name, "nowhere", status=2).stderr
+    assert "nowhere is not a run folder: it does not exist" in command(name, "nowhere", status=2).stderr
 
 
 def test_a_filter_takes_a_column_as_the_file_spells_it(tmp_path, model):

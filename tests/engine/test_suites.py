@@ -242,7 +242,7 @@ async def test_the_account_is_the_budgets_own_and_a_deleted_run_leaves_the_table
         flags = ["--base-url", server.url, "--price", "0,1000", "--max-output-tokens", 10, "--budget", 5]
         flags += ["--data", tasks[1]["data"], "--model", "openai-compatible/c", "--out", "runs/suite"]
         said = (await cli("run", "custom", *flags)).stderr
-    assert "sent 10 requests for $0.10. Spent in all: $1.10, of a budget of $5.00." in said
+    assert "Sent 10 requests for $0.10. Spent in all: $1.10, of a budget of $5.00." in said
     for folder in Path("runs/suite").glob("custom-b-*"):
         shutil.rmtree(folder)
     for folder in ("runs/suite", "runs"):

@@ -26,7 +26,7 @@ def parsed(cards):
 def test_the_main_table_has_the_papers_columns():
     card = score_run(make_run(grouped("5555+", "5355-"), layout=GROUPED | {"published": [HUMAN]}))
     (header, measured, published), _ = parsed([card])
-    assert header == ["Model", *VARIANTS, "Overall", "95% interval", "Robustness", "n"]
+    assert header == ["Model", *VARIANTS, "Overall", "95% CI", "Robustness", "n"]
     assert measured[:7] == ["model (simulated)", "100.0", "50.0", "100.0", "100.0", "50.0", "80.0"]
     assert measured[8:] == ["50.0", "10"]
     assert published == ["Human (published)", "84.3", "-", "-", "-", "-", "83.2", "-", "64.4", "-"]

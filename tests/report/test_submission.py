@@ -17,7 +17,7 @@ def test_letters_and_open_answers_go_out_without_reasoning(tmp_path):
     run.manifest["layout"] = run.manifest["layout"] | {
         "submission": {"shape": "rows", "id": "qid", "answer": "pred"}
     }
-    assert export_submission(run, tmp_path / "s.csv") == ["Left empty, for want of an answer: 3 questions."]
+    assert export_submission(run, tmp_path / "s.csv") == ["Left empty, as there is no answer: 3 questions."]
     assert (
         (tmp_path / "s.csv").read_bytes().startswith(b'qid,pred\r\n-open,"- He waves,\ntwice."\r\n0008,B\r\n')
     )

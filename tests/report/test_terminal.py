@@ -49,7 +49,7 @@ def two_runs(first, second, label="model", **details):
 
 def test_the_other_reading_stands_beside_the_headline():
     output = scorecard(grouped("5555+", "5355+"), layout=GROUPED)
-    assert "New videos Pass mark >=3" in output
+    assert "95% CI Pass mark >=3" in output
     assert re.search(r"Accuracy 90.0% 9/10 \S+ 100.0% Robustness 50.0% 1/2 \S+ 100.0%", output)
     assert "score above 3" in output
     assert "Full benchmark" not in output
@@ -60,17 +60,22 @@ def test_a_subset_has_two_labelled_intervals():
     card = score_run(make_run(marked("++-" * 20), population=100))
     new, full = card["metrics"]["accuracy"], card["metrics"]["accuracy"]["full_benchmark"]
     output = words(terminal.scorecard_view(card))
-    assert "60 questions of 100 (seed 0)" in output
-    assert "New videos Full benchmark" in output
+    assert "60 of 100 questions (seed 0)" in output
+    assert "Full benchmark Score Right 95% CI 95% CI" in output
     assert f"40/60 {new['low']:.1f}-{new['high']:.1f} {full['low']:.1f}-{full['high']:.1f}" in output
 
 
 def test_an_incomplete_run_shows_its_bounds():
     output = scorecard(marked("++---tfu"))
-    assert "INCOMPLETE: of 8 selected, 1 failed, 1 unjudged." in output
+    assert "INCOMPLETE: of 8 selected, 1 failed, 1 not judged." in output
     assert "from 25.0% to 50.0%" in output
     assert "Accuracy 33.3% 2/6" in output
     assert "1 truncated; counted wrong. Without them: 40.0% (2/5)" in output
+
+
+def test_a_bill_that_is_unknown_is_explained():
+    output = scorecard(marked("+-"), spend=Spend(model=0.5, unsettled=0.25))
+    assert "$0.75 (model $0.50, at worst $0.25 for requests whose bill is unknown)" in output
 
 
 def test_what_is_unknown_is_not_shown_as_zero():
@@ -90,11 +95,22 @@ def test_a_long_breakdown_is_cut_and_says_so():
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("comparison", ["A - B +50.0", "20/0", "differ", "ablation A not set B no-video"]),
+        (
+            "comparison",
+            [
+                "1 model 100.0% 40/40",
+                "model +50.0",
+                "20/0 <0.001 yes vs model (blind)",
+                "ablation not set model no-video model (blind)",
+            ],
+        ),
         ("ablation", ["baseline 100.0% 40/40", "no-video 50.0% 20/40", "no-video 50.0 ", "0.0% (100.0*)"]),
-        ("sweep", ["8 100.0% 40/40", "16 50.0% 20/40", "Cost in all $3.00"]),
-        ("audit", ["Agreement 50.0% (20/40)", "20 only in the first", "5 right 1 wrong"]),
-        ("blind", ["20 of 40 questions right without video", "Accuracy less the answerable 100.0% 20/20"]),
+        ("sweep", ["8 100.0% 40/40", "16 50.0% 20/40", "Total cost $3.00"]),
+        ("audit", ["Agreement 50.0% (20/40)", "the first only: 20", "5 right 1 wrong"]),
+        (
+            "blind",
+            ["20 of 40 questions right without video", "Accuracy with video, on the rest 100.0% 20/20"],
+        ),
     ],
 )
 def test_views_of_two_runs(name, expected):
@@ -117,6 +133,7 @@ def test_figures_stay_whole_at_80_columns_in_ascii(name):
     )
     output = shown(VIEWS[name](*runs), encoding="ascii")
     assert max(map(len, output.splitlines())) <= 80
+    assert " \n" not in output
     assert re.search(r"100\.0% +1,000/1,000 +\d+\.\d-100\.0 +\d+\.\d-100\.0", output.replace("|", " "))
 
 

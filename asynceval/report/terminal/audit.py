@@ -28,25 +28,25 @@ def audit_view(audit: Audit) -> RenderableType:
     mark = audit["pass_mark"]
     basis = "the exact score" if mark == "mean" else f"right or wrong, at pass mark {mark}"
     agreed = f"{percent(agreement['value'])} ({count(agreement)}) on {basis}"
-    difference = f"{points} points (95% interval {interval}; p {p_value(audit['difference']['p_value'])})"
+    difference = f"{points} points (95% CI {interval}; p {p_value(audit['difference']['p_value'])})"
     return view(
         heading(
             f"{audit['title']}: judge audit of {audit['label']}",
-            f"{counted(audit['compared'], 'reply', 'replies')} with a verdict in both gradings",
+            f"{counted(audit['compared'], 'reply', 'replies')} graded by both judges",
             simulated=audit["simulated"],
         ),
         facts(
             [
-                ("First", audit["first"]),
-                ("Second", audit["second"]),
+                ("First judge", audit["first"]),
+                ("Second judge", audit["second"]),
                 ("Agreement", agreed),
                 (
                     "Cohen's kappa",
                     "undefined: the verdicts do not vary" if kappa is None else f"{kappa:z.2f}",
                 ),
                 (
-                    "Higher for one" if mark == "mean" else "Right for one",
-                    f"{audit['only_first']:,} only in the first, {audit['only_second']:,} only in the second",
+                    "Scored higher by" if mark == "mean" else "Called right by",
+                    f"the first only: {audit['only_first']:,}; the second only: {audit['only_second']:,}",
                 ),
                 ("First - second", difference),
             ]
@@ -62,7 +62,7 @@ def _whole_run(audit: Audit) -> RenderableType | None:
     if not (whole := audit["whole_run"]):
         return None
     second = (
-        f"{percent(whole['second'])}, estimated (95% interval {whole['low']:.1f}-{whole['high']:.1f}); "
+        f"{percent(whole['second'])}, estimated (95% CI {whole['low']:.1f}-{whole['high']:.1f}); "
         f"{percent(whole['sample_mean'])} on the sample alone"
     )
     return facts([("Whole run, first", percent(whole["first"])), ("Whole run, second", second)], "bold")
@@ -75,13 +75,14 @@ def _pass_marks(audit: Audit) -> RenderableType:
         mark = scores["pass_mark"] + (" (in use)" if scores["pass_mark"] == audit["pass_mark"] else "")
         rows.append([mark, "first", *columns.cells(scores["first"])])
         rows.append(["", "second", *columns.cells(scores["second"])])
-    return Group(table(["Pass mark", "Grading", *columns.headers], rows, left=2), columns.legend())
+    legend = text("Pass mark: the judge's scores that count as right.", "dim")
+    return Group(table(["Pass mark", "Judge", *columns.headers], rows, left=2), legend, columns.legend())
 
 
 def _disagreements(audit: Audit) -> RenderableType:
     disagreements = audit["disagreements"]
     if not disagreements:
-        return text("The two gradings disagree on no reply.")
+        return text("The two judges agree on every reply.")
     rows = (
         [
             excerpt(each["id"]) + (f" (try {each['trial'] + 1})" if each["trial"] else ""),

@@ -1,12 +1,13 @@
 """Several runs, ranked on the questions that they share."""
 
 from collections.abc import Iterator
-from string import ascii_uppercase
 
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from asynceval.core.text import counted
 from asynceval.report.terminal.parts import (
+    CI,
     MAX_ROWS,
     MISSING,
     Cell,
@@ -29,33 +30,36 @@ from asynceval.scoring.shapes import Comparison, Pair, RankedRun
 
 def comparison_view(comparison: Comparison) -> RenderableType:
     runs = comparison["runs"]
-    # Model names are too long to repeat in every table, so each run gets a letter.
-    keys = {run["label"]: ascii_uppercase[at % 26] * (at // 26 + 1) for at, run in enumerate(runs)}
-    shared = f"Ranked on the {counted(comparison['questions'], 'question')} that every run scored"
+    details = [f"Ranked on the {counted(comparison['questions'], 'question')} that every run scored"]
     if "baseline" in comparison:
-        shared += f"; {keys[comparison['baseline']]} is the baseline"
+        details.append(f"The baseline is {comparison['baseline']}")
+    simulated = [run["label"] for run in runs if run["simulated"]]
+    if 0 < len(simulated) < len(runs):
+        details.append(f"SIMULATED: {', '.join(simulated)}")
+    title = f"{comparison['title']}: {counted(len(runs), 'run')}"
     return view(
-        heading(f"{comparison['title']}: {counted(len(runs), 'run')}", shared, simulated=False),
-        _runs(runs, keys),
-        _scores(comparison, keys),
-        caveats_by_run((keys[run["label"]], run["caveats"]) for run in runs),
-        _pairs(comparison, keys),
-        *(_flipped(pair, keys) for pair in comparison["pairs"]),
-        _settings(comparison, keys),
+        heading(title, *details, simulated=len(simulated) == len(runs)),
+        _scores(comparison),
+        caveats_by_run((run["label"], run["caveats"]) for run in runs),
+        _pairs(comparison),
+        *map(_flipped, comparison["pairs"]),
+        _costs(runs),
+        _settings(comparison),
         remarks(comparison["notes"]),
         _gate(comparison),
     )
 
 
-def _flipped(pair: Pair, keys: dict[str, str]) -> RenderableType | None:
+def _flipped(pair: Pair) -> RenderableType | None:
     if not (flipped := pair.get("flipped")):
         return None
     rows = (
         [excerpt(flip["id"]), excerpt(flip["text"], 90), _worth(flip["baseline"]), _worth(flip["new"])]
         for flip in flipped[:MAX_ROWS]
     )
-    return with_rest(
-        table(["Flipped", "Question", "Baseline", keys[pair["first"]]], rows, left=2), len(flipped)
+    return Group(
+        text(f"Flipped between the baseline and {pair['first']}:", "bold"),
+        with_rest(table(["Id", "Question", "Baseline", "This run"], rows, left=2), len(flipped)),
     )
 
 
@@ -74,92 +78,72 @@ def _gate(comparison: Comparison) -> RenderableType | None:
     }[gate["verdict"]]
 
 
-def _runs(runs: list[RankedRun], keys: dict[str, str]) -> RenderableType:
-    rows = []
-    for run in runs:
-        marks = [
-            mark
-            for mark, holds in (("SIMULATED", run["simulated"]), ("INCOMPLETE", not run["complete"]))
-            if holds
-        ]
-        name = text(run["label"])
-        if marks:
-            name.append(f" ({', '.join(marks)})", "bold yellow")
-        latency = f"{run['latency']['median']:.1f} s" if run["latency"] else MISSING
-        cost = price(run["cost_per_1000_questions"])
-        rows.append(
-            [text(keys[run["label"]], "bold"), name, text(latency), text(cost), text(f"{run['left_out']:,}")]
-        )
-    return table(["Run", "Model", "Median\nlatency", "Per 1,000\nquestions", "Not\nshared"], rows, left=2)
-
-
-def _scores(comparison: Comparison, keys: dict[str, str]) -> RenderableType:
+def _scores(comparison: Comparison) -> RenderableType:
     runs, headline, titles = comparison["runs"], comparison["headline"], comparison["titles"]
     columns = EstimateColumns(run["metrics"][key] for run in runs for key in titles)
-    ranking = (
-        [
-            text(keys[run["label"]], "bold"),
-            ", ".join(keys[label] for label in run["tied_with"]) or "none",
-            str(run["rank"]),
-            *columns.cells(run["metrics"][headline]),
-        ]
-        for run in runs
-    )
+    ranking = ([str(run["rank"]), _name(run), *columns.cells(run["metrics"][headline])] for run in runs)
     others = (
         table(
-            [title, *columns.headers],
-            ([text(keys[run["label"]], "bold"), *columns.cells(run["metrics"][key])] for run in runs),
+            [title, *columns.headers], ([run["label"], *columns.cells(run["metrics"][key])] for run in runs)
         )
         for key, title in titles.items()
         if key != headline
     )
-    tables = view(table([titles[headline], "Tied with", "Rank", *columns.headers], ranking, left=2), *others)
+    tables = view(table(["#", titles[headline], *columns.headers], ranking, left=2), *others)
     return Group(tables, columns.legend())
 
 
-def _pairs(comparison: Comparison, keys: dict[str, str]) -> RenderableType | None:
-    if not comparison["pairs"]:
+def _name(run: RankedRun) -> Text:
+    return text(run["label"]).append("" if run["complete"] else " (INCOMPLETE)", "bold yellow")
+
+
+def _pairs(comparison: Comparison) -> RenderableType | None:
+    if not (pairs := comparison["pairs"]):
         return None
-    uneven = len({pair["difference"]["n"] for pair in comparison["pairs"]}) > 1
+    uneven = len({pair["difference"]["n"] for pair in pairs}) > 1
     rows: Iterator[list[Cell]] = (
         [
-            f"{keys[pair['first']]} - {keys[pair['second']]}",
-            *([f"{pair['difference']['n']:,}"] if uneven else []),
+            Text("\n").join([text(pair["first"]), text(f"vs {pair['second']}", "dim")]),
+            *[f"{pair['difference']['n']:,}"] * uneven,
             *difference_cells(pair["difference"]),
             f"{pair['only_first']:,}/{pair['only_second']:,}",
-            p_value(pair["difference"]["p_value"]),
             p_value(pair["p_adjusted"]),
-            text("differ", "bold green") if pair["distinguishable"] else "cannot tell",
+            text("yes", "bold green") if pair["distinguishable"] else "unclear",
         ]
-        for pair in comparison["pairs"]
+        for pair in pairs
     )
+    headers = ["Difference", *["n"] * uneven, "Points", CI, "Won/\nlost", "p", "More than\nchance"]
+    corrected = f", with Holm's correction for {len(pairs):,} pairs" if len(pairs) > 1 else ""
     legend = (
-        f"Paired by question, in {'at least ' * uneven}{counted(comparison['clusters'], 'cluster')} of "
-        "shared videos. Holm p is corrected for the number of pairs, and two runs differ where it is "
-        "under 0.05."
+        "Won/lost: the questions on which the first run did better/worse.",
+        f"More than chance: p is under 0.05{corrected}. The test is paired by question, and questions that "
+        f"share a video count together, which leaves {'at least ' * uneven}"
+        f"{counted(comparison['clusters'], 'independent set')}.",
     )
-    headers = [
-        "Pair",
-        *(["Shared"] if uneven else []),
-        "Points",
-        "95% interval",
-        "Won/lost",
-        "p",
-        "Holm p",
-        "Verdict",
-    ]
-    return Group(table(headers, rows), text(legend, "dim"))
+    return Group(table(headers, rows), *(text(line, "dim") for line in legend))
 
 
-def _settings(comparison: Comparison, keys: dict[str, str]) -> RenderableType | None:
+def _costs(runs: list[RankedRun]) -> RenderableType:
+    rows = (
+        [
+            run["label"],
+            price(run["cost_per_1000_questions"]),
+            f"{run['latency']['median']:.1f} s" if run["latency"] else MISSING,
+        ]
+        for run in runs
+    )
+    return table(["Run", "Cost per 1,000 questions", "Median latency"], rows)
+
+
+def _settings(comparison: Comparison) -> RenderableType | None:
     rows = []
     for setting in comparison["differing_settings"]:
         holders: dict[str, list[str]] = {}
-        for label, key in keys.items():
-            value = setting["values"].get(label)
-            holders.setdefault("not set" if value is None else str(value), []).append(key)
+        for run in comparison["runs"]:
+            value = setting["values"].get(run["label"])
+            holders.setdefault("not set" if value is None else str(value), []).append(run["label"])
         rows += [
-            ["" if at else setting["name"], ", ".join(holding), excerpt(value)]
+            ["" if at else setting["name"], excerpt(value), ", ".join(holding)]
             for at, (value, holding) in enumerate(holders.items())
         ]
-    return table(["Setting that differs", "Run", "Value"], rows, left=3) if rows else None
+    return table(["Setting that differs", "Value", "Run"], rows, left=3) if rows else None

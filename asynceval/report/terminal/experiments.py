@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 
 from asynceval.core.text import counted
 from asynceval.report.terminal.parts import (
+    CI,
     MAX_ROWS,
     MISSING,
     Cell,
@@ -52,7 +53,7 @@ def ablation_view(ablations: AblationTable) -> RenderableType:
         ),
         estimates_table("Condition", scores),
         caveats_by_run((name, row["caveats"]) for name, row in zip(names, rows, strict=True)),
-        table(["Drop from baseline", "Points", "95% interval", "p"], drops) if drops else None,
+        table(["Drop from baseline", "Points", CI, "p"], drops) if drops else None,
         _drops_by_value(ablations, names),
         remarks(ablations["notes"]),
     )
@@ -73,7 +74,7 @@ def _drops_by_value(ablations: AblationTable, names: list[str]) -> RenderableTyp
         for at, value in enumerate(values[:MAX_ROWS])
     ]
     headers = [ablations["breakdown"] or "", *(excerpt(name, 16) for name in names)]
-    legend = "In brackets, the drop in points; * where its 95% interval leaves out zero."
+    legend = "In brackets, the drop in points; * where its 95% CI excludes zero."
     return Group(with_rest(table(headers, rows), len(values)), text(legend, "dim"))
 
 
@@ -96,7 +97,7 @@ def sweep_view(cards: Sequence[Scorecard]) -> RenderableType:
     others = [card["other_reading"] for card in ordered]
     other_marks = ", ".join(dict.fromkeys(other["pass_mark"] for other in others if other))
     headers = ["Frames" if len(models) == 1 else "Run", *columns.headers]
-    headers += [*([f"Pass\n{other_marks}"] if other_marks else []), "Per 1,000\nquestions"]
+    headers += [*([f"Pass mark\n{other_marks}"] if other_marks else []), "Cost per\n1,000"]
     rows, warnings = [], []
     for name, card, other in zip(names, ordered, others, strict=True):
         row = [name, *columns.cells(card["metrics"][card["headline"]])]
@@ -114,7 +115,7 @@ def sweep_view(cards: Sequence[Scorecard]) -> RenderableType:
         heading(f"{ordered[0]['title']}: frame sweep of {', '.join(models)}", simulated=simulated),
         Group(table(headers, rows), columns.legend()),
         caveats_by_run((card["label"], card["caveats"]) for card in ordered),
-        facts([("Cost in all", price(spent))]),
+        facts([("Total cost", price(spent))]),
         remarks(dict.fromkeys(note for card in ordered for note in card["notes"]), dict.fromkeys(warnings)),
     )
 
@@ -125,16 +126,16 @@ def blind_view(check: BlindCheck) -> RenderableType:
         f"{len(answerable):,} of {counted(check['questions'], 'question')} right without video "
         f"in {trials} of {counted(trials, 'try', 'tries')}"
     )
-    found = [("Answerable", finding)]
+    found = [("Found", finding)]
     if check["expected_by_chance"] is not None:
-        found.append(("By chance", f"{check['expected_by_chance']:.1f} would be, from guessing"))
+        found.append(("By chance", f"{check['expected_by_chance']:.1f} would be, if it only guessed"))
     if check["sighted_label"]:
-        found.append(("With video", check["sighted_label"]))
+        found.append(("Run with video", check["sighted_label"]))
     headline, title = next(iter(check["titles"].items()))
     scores = [(f"{title} without video", check["blind"][headline])]
     for metrics, condition in (
         (check["sighted"], "with video"),
-        (check["sighted_without"], "less the answerable"),
+        (check["sighted_without"], "with video, on the rest"),
     ):
         if metrics:
             scores += [(f"{name} {condition}", metrics[key]) for key, name in check["titles"].items()]
@@ -147,6 +148,8 @@ def blind_view(check: BlindCheck) -> RenderableType:
         facts(found),
         estimates_table("", scores),
         caveats(check["caveats"]),
-        with_rest(table(["Id", "Question", "Answer"], rows, left=3), len(answerable)) if answerable else None,
+        with_rest(table(["Id", "Question that needed no video", "Answer"], rows, left=3), len(answerable))
+        if answerable
+        else None,
         remarks(check["notes"]),
     )

@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from rich import box
-from rich.console import Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -12,8 +14,7 @@ from asynceval.scoring.shapes import Caveat, Difference, Estimate
 
 Cell = str | Text
 MISSING = "n/a"
-NEW_VIDEOS = "New videos"
-FULL_BENCHMARK = "Full benchmark"
+CI = "95% CI"
 MAX_ROWS = 30
 """Longer lists are cut, with a line that says so."""
 
@@ -29,10 +30,20 @@ def excerpt(words: str, length: int = 110) -> str:
     return words if len(words) <= length else words[: length - 3].rstrip() + "..."
 
 
+class _Trimmed(Group):
+    """Without the spaces that rich pads lines with."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for line in console.render_lines(Group(*self.renderables), options, pad=False):
+            length = cell_len("".join(segment.text for segment in line).rstrip())
+            yield from Segment.adjust_line_length(line, length)
+            yield Segment.line()
+
+
 def view(*blocks: RenderableType | None) -> Group:
     """The blocks that are present, with a blank line between them."""
     spaced = [part for block in blocks if block is not None for part in (Text(), block)]
-    return Group(*spaced[1:])
+    return _Trimmed(*spaced[1:])
 
 
 def heading(title: str, *details: str, simulated: bool) -> Group:
@@ -135,7 +146,7 @@ class EstimateColumns:
         estimates = list(estimates)
         self.subset = any(estimate["full_benchmark"] for estimate in estimates)
         counted = "Count" if any(estimate["correct"] is None for estimate in estimates) else "Right"
-        self.headers = ["Score", counted, NEW_VIDEOS, *([FULL_BENCHMARK] if self.subset else [])]
+        self.headers = ["Score", counted, CI, *([f"Full benchmark\n{CI}"] if self.subset else [])]
 
     def cells(self, estimate: Estimate) -> list[Cell]:
         cells: list[Cell] = [
@@ -149,9 +160,9 @@ class EstimateColumns:
         return cells
 
     def legend(self) -> Group:
-        lines = [f"{NEW_VIDEOS}: 95% interval for the score on new videos like these."]
+        lines = [f"{CI}: the confidence interval for the score on new videos like these."]
         if self.subset:
-            lines.append(f"{FULL_BENCHMARK}: 95% interval for the score on all the benchmark's questions.")
+            lines.append("Full benchmark: the interval for the score if all its questions were asked.")
         return Group(*(text(line, "dim") for line in lines))
 
 

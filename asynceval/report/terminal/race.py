@@ -2,7 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from asynceval.core.text import counted, dollars
+from asynceval.core.text import dollars
 from asynceval.report.terminal.parts import (
     EstimateColumns,
     caveats_by_run,
@@ -23,12 +23,12 @@ def race_view(race: RaceResult) -> RenderableType:
     rows = (
         [
             excerpt(one["label"], 60),
-            f"out at look {out['look']}" if (out := one["dropped"]) else text("leader", "bold green"),
+            "dropped" if one["dropped"] else text("leader", "bold green"),
             *columns.cells(one["score"]),
         ]
         for one in models
     )
-    used = f"{race['share_of_full_run']:.0f}% of a full run, in {counted(race['looks'], 'look')}"
+    used = f"{race['share_of_full_run']:.0f}% of the questions of a full run"
     return view(
         heading(f"{race['title']}: a race of {len(models)} models", simulated=race["simulated"]),
         text(race["verdict"], "bold" if len(race["leaders"]) == 1 else "bold yellow"),

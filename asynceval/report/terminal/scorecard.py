@@ -8,6 +8,7 @@ from asynceval.core.layout import ACCURACY, published_figure
 from asynceval.core.results import PassMark
 from asynceval.core.text import counted, dollars
 from asynceval.report.terminal.parts import (
+    CI,
     MAX_ROWS,
     Cell,
     EstimateColumns,
@@ -24,8 +25,6 @@ from asynceval.report.terminal.parts import (
     with_rest,
 )
 from asynceval.scoring.shapes import Scorecard
-
-_EXTRACTION = {"auto": "rules first, then the judge", "rules": "rules alone", "judge": "the judge alone"}
 
 
 def scorecard_view(card: Scorecard) -> RenderableType:
@@ -50,7 +49,7 @@ def other_warnings(card: Scorecard) -> list[str]:
 
 def what_is_missing(card: Scorecard) -> str:
     counts = card["counts"]
-    missing = {"failed": counts["failed"], "unjudged": counts["unjudged"], "pending": counts["pending"]}
+    missing = {"failed": counts["failed"], "not judged": counts["unjudged"], "pending": counts["pending"]}
     listed = ", ".join(f"{number:,} {kind}" for kind, number in missing.items() if number)
     sentence = f"of {counts['selected']:,} selected, {listed or 'none scored'}."
     if possible := card["possible"]:
@@ -71,7 +70,7 @@ def _sample(card: Scorecard) -> str:
     questions = sample["questions"] or card["counts"].get("unscored", 0) // sample["trials"]
     words = counted(questions, "question")
     if questions < sample["population"]:
-        words += f" of {sample['population']:,}"
+        words = f"{questions:,} of {counted(sample['population'], 'question')}"
     if card["counts"]["selected"] < sample["population"] * sample["trials"]:
         strata = f", stratified by {', '.join(sample['strata'])}" if sample["strata"] else ""
         words += f" (seed {sample['seed']}{strata})"
@@ -96,7 +95,7 @@ def _headline(card: Scorecard) -> RenderableType:
         legend.append(f"Right means a judge's score {used}; in the last column, {instead}.")
     if found := card.get("referenced"):
         legend.append(
-            f"With {counted(len(found['labels']), 'reference')}, {_main_title(card).lower()} on the full "
+            f"With {counted(len(found['labels']), 'reference run')}, {_main_title(card).lower()} on the full "
             f"benchmark is estimated at {percent(found['value'])}. The score above is the plain mean, whose "
             f"own interval is {found['without']['low']:.1f}-{found['without']['high']:.1f}."
         )
@@ -143,7 +142,7 @@ def _distractors(card: Scorecard) -> RenderableType | None:
         ]
         for each in card["distractors"][:MAX_ROWS]
     )
-    headers = ["Distractor", "Rate", "Chosen/offered", "New videos", "Share of errors"]
+    headers = ["Distractor type", "Rate", "Chosen/offered", CI, "Share of errors"]
     return with_rest(table(headers, rows), len(card["distractors"]))
 
 
@@ -162,7 +161,7 @@ def _facts(card: Scorecard) -> Iterator[tuple[str, str]]:
         if usable and usable["n"]:
             without = f" Without them: {percent(usable['value'])} ({count(usable)})."
         yield "No answer", f"{kinds}; counted wrong.{without}"
-    yield "Grading", _grading(card)
+    yield "Graded", _grading(card)
     yield "Cost", _cost(card)
     spend, latency = card["spend"], card["latency"]
     if spend["requests"]:
@@ -187,11 +186,8 @@ def _facts(card: Scorecard) -> Iterator[tuple[str, str]]:
 
 def _grading(card: Scorecard) -> str:
     grading = card["grading"]
-    graders = [f"{grading['by_rules']:,} by rule"]
-    if grading["judge"]:
-        graders.append(f"{grading['by_judge']:,} by {grading['judge']}")
-    extraction = grading["extraction"] if grading["judge"] else "rules"
-    return f"{', '.join(graders)}; answers read by {_EXTRACTION[extraction]}"
+    by_judge = f", {grading['by_judge']:,} by the judge {grading['judge']}" if grading["judge"] else ""
+    return f"{grading['by_rules']:,} by text-matching rules{by_judge}"
 
 
 def _cost(card: Scorecard) -> str:
@@ -202,9 +198,12 @@ def _cost(card: Scorecard) -> str:
     words = ("at least " if spend["unpriced"] else "") + dollars(card["cost_usd"])
     if spend["budget"] is not None:
         words += f" of a {dollars(spend['budget'])} budget"
-    shares = {"model": spend["model"], "judge": spend["judge"], "unsettled": spend["unsettled"]}
+    shares = {"model": spend["model"], "judge": spend["judge"]}
     if spend["judge"] or spend["unsettled"]:
-        words += f" ({', '.join(f'{name} {dollars(amount)}' for name, amount in shares.items() if amount)})"
+        parts = [f"{name} {dollars(amount)}" for name, amount in shares.items() if amount]
+        if spend["unsettled"]:
+            parts.append(f"at worst {dollars(spend['unsettled'])} for requests whose bill is unknown")
+        words += f" ({', '.join(parts)})"
     if spend["unpriced"]:
         words += f"; {unpriced}"
     elif spend["per_1000_questions"]:
