@@ -57,8 +57,9 @@ def test_examples_work(page, in_tmp_path, demo_folder, simulator_url, keys):
             Path("benchmark.toml").write_text(text, encoding="utf-8")
             load_task("benchmark.toml")
         elif language == "toml":
-            Path("rehearsal.toml").write_text(text, encoding="utf-8")
-            build_suite(Path("rehearsal.toml"), {}, {"task": "custom"})
+            config = Path("suite.toml" if page.name == "tutorial.md" else "rehearsal.toml")
+            config.write_text(text, encoding="utf-8")
+            build_suite(config, {}, {"task": "custom"})
         elif language == "python":
             exec(text, {"__name__": "__main__"})
         elif language == "sh":
@@ -68,6 +69,11 @@ def test_examples_work(page, in_tmp_path, demo_folder, simulator_url, keys):
                     # An example that could reach a provider belongs in a console block, which is not run.
                     assert "--model" not in words or simulator_url in line
                     command(*words[1:])
+    if page.name == "tutorial.md":
+        cards = json.loads(command("score", "runs/first", "--json").stdout)
+        assert [card["complete"] for card in cards] == [True] * 4
+        assert 0 < sum(card["cost_usd"] for card in cards) <= 5
+        assert all(word in Path("table.md").read_text("utf-8") for word in ("Video-TT", "simulated-small"))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
