@@ -173,8 +173,9 @@ class Runner:
     async def _note_waits(self) -> None:
         while True:
             await asyncio.sleep(1)
+            trying_judges = not all(aside.done() for aside in self._asides)
             for execution in self._executions:
-                execution.tracker.note_wait(execution.waiting_for)
+                execution.tracker.note_wait("the judge's trial" if trying_judges else execution.waiting_for)
 
     async def _aside(self, *steps: Coroutine[Any, Any, object]) -> Sequence[object]:
         """Steps outside the questions, which winding down may cut short."""

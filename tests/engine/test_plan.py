@@ -166,6 +166,18 @@ async def test_a_judge_that_fails_or_hangs_from_the_start_costs_no_reply(tmp_pat
     assert "The judge cannot be used" in card["stop"]["message"]
 
 
+async def test_progress_names_a_judge_that_is_slow_over_its_trial(tmp_path):
+    data = write_questions(tmp_path / "q.jsonl", 2, open_ended=True)
+    async with scripted("red") as model, scripted(lambda body: asyncio.sleep(60)) as judge:
+        session = Session(
+            data=data, base_url=model.url, judge="openai-compatible/j", judge_base_url=judge.url
+        )
+        running = asyncio.create_task(session.run())
+        await until(lambda: [one.waiting_for for one in session.runner.progress] == ["the judge's trial"])
+        session.runner.wind_down()
+        await running
+
+
 async def test_rotated_options_reuse_the_first_order_and_need_every_order_right(ten):
     async with scripted("A") as server:
         assert (await Session(data=ten, base_url=server.url, sample=4))["counts"]["correct"] == 4
