@@ -94,7 +94,8 @@ class Result:
     input_tokens: int | None = None
     """As billed for the reply, cached ones included."""
     expected_input: int | None = None
-    """The estimate of those, if the request carried media."""
+    expected_text: int | None = None
+    """The estimate of those, and of the text among them, if the request carried media."""
     images: int | None = None
     """How many frames and still images it carried."""
     reply_at: int | None = None

@@ -15,7 +15,7 @@ from asynceval.core.question import Question
 from asynceval.core.reasoning import split_reasoning
 from asynceval.core.records import NO_CHOICE, Role, StopRecord, VerdictRecord
 from asynceval.core.reply import Cause, Failure, Reply
-from asynceval.core.request import Request, Text
+from asynceval.core.request import Request, Shape, Text
 from asynceval.core.text import dollars, well_formed
 from asynceval.engine.attempts import PaidRequest, giving_up
 from asynceval.engine.batching import Batcher, Batchers
@@ -161,6 +161,7 @@ class Execution:
             shape = request.shape
             if not shape.is_guess:
                 fields["expected_input"] = model.provider.estimate(shape).expected
+                fields["expected_text"] = model.provider.estimate(Shape(shape.text_bytes)).expected
             fields["images"] = sum(view.count for view in shape.images)
         paid = PaidRequest(
             folder=self.folder,

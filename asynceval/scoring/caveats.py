@@ -13,7 +13,8 @@ from asynceval.scoring.shapes import Caveat
 
 _FEWEST_TOKENS_AN_IMAGE = 60
 """Small models bill as few as 64."""
-_MOST_CHARACTERS_A_TOKEN = 5
+_LEAST_SHARE_OF_TEXT = 0.8
+"""Of its estimate, which the bill for a request's text is taken to reach."""
 
 
 def caveats_of(run: RunResults, pass_mark: PassMark, scored: Sequence[Question]) -> list[Caveat]:
@@ -98,16 +99,9 @@ def _media_dropped(billed: list[Result]) -> str | None:
 def _is_short(result: Result) -> bool:
     """The estimate is a guess for an unknown model, so falling short of it is not enough."""
     tokens, expected = result.input_tokens or 0, result.expected_input or 0
-    if tokens >= expected / 2:
-        return False
-    if not result.images:
-        return tokens < expected / 10
-    return tokens - _least_text(result.question) < _FEWEST_TOKENS_AN_IMAGE * result.images
-
-
-def _least_text(question: Question) -> float:
-    """In tokens."""
-    return (len(question.text) + sum(map(len, (question.options or {}).values()))) / _MOST_CHARACTERS_A_TOKEN
+    text = result.expected_text or 0
+    least_media = _FEWEST_TOKENS_AN_IMAGE * result.images if result.images else (expected - text) / 10
+    return tokens < expected / 2 and tokens - _LEAST_SHARE_OF_TEXT * text < least_media
 
 
 def _input_cut(billed: list[Result]) -> str | None:
@@ -119,7 +113,7 @@ def _input_cut(billed: list[Result]) -> str | None:
     # Requests of one size are rightly billed the same, unless that is just the size of a context window.
     # Many models bill every image alike, so only their number counts as size.
     sizes = [
-        _least_text(one.question) + _FEWEST_TOKENS_AN_IMAGE * one.images if one.images else whole
+        (one.expected_text or 0) + _FEWEST_TOKENS_AN_IMAGE * one.images if one.images else whole
         for one, whole in zip(tied, expected, strict=True)
     ]
     if max(sizes) - min(sizes) < 20 and -ceiling % 1024 > 8:

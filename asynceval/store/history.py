@@ -34,6 +34,7 @@ class KnownReply(NamedTuple):
     offset: int
     input_tokens: int | None
     expected_input: int | None
+    expected_text: int | None
     images: int | None
 
 
@@ -171,7 +172,7 @@ class History:
                 result.outcome, (result.cause, result.error) = "failed", self.given_up[key]
             return result
         result.cost, result.latency, result.reply_at = reply.cost, reply.latency, reply.offset
-        result.input_tokens, result.expected_input, result.images = reply[-3:]
+        result.input_tokens, result.expected_input, result.expected_text, result.images = reply[-4:]
         result.outcome = reply.status
         if reply.status == "answered":
             graders = grading.get("graders") or first_release.graders(grading)
@@ -209,6 +210,7 @@ class History:
             offset,
             record["usage"].get("input") if "usage" in record else None,
             record.get("expected_input"),
+            record.get("expected_text"),
             record.get("images"),
         )
         self.last_reply_time = record["time"]

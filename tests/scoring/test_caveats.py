@@ -43,12 +43,19 @@ def test_billed_input_shows_media_that_did_not_arrive(requests, found):
     assert kinds(billed(*requests)) == found
 
 
-def test_one_bill_for_questions_of_any_length_shows_a_cut():
-    results = [
-        replace(one, question=replace(one.question, text="word " * 20 * step))
-        for step, one in enumerate(billed(*[(5_000, 30_000, 32)] * 5), 1)
-    ]
-    assert kinds(results) == ["input_cut"]
+@pytest.mark.parametrize(
+    ("requests", "texts", "found"),
+    [
+        ([(5_000, 30_000, 32)] * 3, [60, 80, 100], ["input_cut"]),
+        ([(2_900, 12_000, 8)], [3_200], ["media_dropped"]),
+        ([(2_900, 12_000, None)], [3_200], ["media_dropped"]),
+        ([(85, 400, 1)], [70], ["media_dropped"]),
+        ([(2_600 + 64 * 8, 12_000, 8)], [3_200], []),
+    ],
+)
+def test_subtitles_and_system_prompts_are_not_taken_for_media(requests, texts, found):
+    pairs = zip(billed(*requests), texts, strict=True)
+    assert kinds([replace(one, expected_text=text) for one, text in pairs]) == found
 
 
 def test_no_media_is_a_caveat_unless_it_is_the_ablation_or_an_import():
