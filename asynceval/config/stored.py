@@ -88,7 +88,14 @@ def stored_suite(
         models = filter(None, (*stored.models, stored.judge))
         if stored.ray or any(member.token_command for model in models for member in model.members):
             raise UsageError(f"{path / 'run.json'} was edited to run a command. Give that as a flag instead.")
-    data = data_for(tables, given.pop("data", None))
+    names = [_own_name(table["task"], table.get("title"), table.get("data")) for table in tables]
+    several = len({name for name, table in zip(names, tables, strict=True) if table["task"] == "custom"}) > 1
+    # `custom` must not stand for several sets of questions, or one file would be bought for all of them.
+    named = [
+        {"task": name if several and table["task"] == "custom" else table["task"], "title": name}
+        for name, table in zip(names, tables, strict=True)
+    ]
+    data = data_for(named, given.pop("data", None))
     return {
         path: merge_settings(table, given | own, None, path / "run.json")
         for path, table, own in zip(manifests, tables, data, strict=True)
@@ -105,7 +112,7 @@ def stored_task(manifest: Manifest) -> str:
 
 def check_data(suite: Mapping[Path, Config]) -> None:
     missing = {
-        config.title or ((file := task_file(config.task)) and file.stem) or config.task: config.data
+        _own_name(config.task, config.title, config.data): config.data
         for config in suite.values()
         if config.data and not config.data.exists()
     }
@@ -113,6 +120,12 @@ def check_data(suite: Mapping[Path, Config]) -> None:
         flags = " ".join(f"--data {shlex.quote(f'{name}=PATH')}" for name in missing)
         paths = ", ".join(map(str, dict.fromkeys(missing.values())))
         raise UsageError(f"The data is not at {paths}. Say where it is now with {flags}.")
+
+
+def _own_name(task: str, title: str | None, data: Path | str | None) -> str:
+    """What `--data` calls a run's task."""
+    file = Path(data) if task == "custom" and data else task_file(task)
+    return title or (file.stem if file else task)
 
 
 def _as_file(template: str, cache_dir: Path | None) -> Path:

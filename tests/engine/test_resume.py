@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from asynceval import UsageError, load_run
-from tests.rig import Session, completion, error, number_of, scripted, until, write_questions
+from tests.rig import Session, command, completion, error, number_of, scripted, until, write_questions
 
 
 async def test_a_finished_run_asks_nothing_and_scores_the_same(ten):
@@ -249,3 +249,18 @@ async def test_a_password_in_the_address_is_not_stored(ten):
         card = await Session(data=ten, base_url=server.url.replace("//", "//me:hunter22@") + "?code=hunter22")
     assert card["complete"]
     assert not any(b"hunter22" in file.read_bytes() for file in Path(card["path"]).iterdir())
+
+
+async def test_one_moved_file_never_stands_for_two_untitled_sets(tmp_path):
+    files = [
+        write_questions(tmp_path / f"{name}.jsonl", 2, question=lambda i, name=name: f"{name}: Question {i}?")
+        for name in ("cats", "dogs")
+    ]
+    async with scripted("A") as server:
+        tasks = [{"name": "custom", "data": file} for file in files]
+        await Session(tasks=tasks, base_url=server.url, out="suite")
+        moved = files[0].rename(tmp_path / "moved.jsonl")
+        for data, words in (((), "--data cats=PATH"), (("--data", moved), "several tasks")):
+            assert words in command("resume", "suite", *data, status=2).stderr
+        await asyncio.to_thread(command, "resume", "suite", "--data", f"cats={moved}")
+    assert len(server.bodies) == 4
