@@ -168,7 +168,10 @@ class ReplyRecord(Settlement):
     finish: NotRequired[str | None]
     max_output_tokens: NotRequired[int]
     frames: NotRequired[list[list[float]]]
-    """For each view that was sent as frames, their times in the source, in the order sent."""
+    """For each view that was sent as frames, their times in the source, in the order sent.
+
+    The views of few-shot examples follow the question's own.
+    """
     images: NotRequired[int]
     expected_input: NotRequired[int]
     """With media: how many images the request held, and the estimate of its tokens."""

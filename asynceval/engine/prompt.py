@@ -208,7 +208,7 @@ class Prompter:
     async def request(
         self, question: Question, trial: int, media: MediaLibrary, leases: AsyncExitStack
     ) -> tuple[Request, list[list[float]]]:
-        """The request and the times of its frames. Its media is valid until `leases` closes."""
+        """The request, valid until `leases` closes, and its frames' times: the question's, then examples'."""
         shown: list[Shown] = []
         viewing, hold = self.viewing, leases.enter_async_context
         for one in (*question.examples, question):
@@ -225,7 +225,8 @@ class Prompter:
             shown = self._thin_to_fit(shown)
         if viewing.draws_at_random:
             shown = [(one, self._ablate(one, trial, views), stills) for one, views, stills in shown]
-        times = [[round(part.time, 3) for part in view if isinstance(part, Image)] for view in shown[-1][1]]
+        sent = (view for _, views, _ in (shown[-1], *shown[:-1]) for view in views)
+        times = [[round(part.time, 3) for part in view if isinstance(part, Image)] for view in sent]
         return self._assemble(shown), times if viewing.input == "frames" else []
 
     async def shape(self, question: Question, media: MediaLibrary) -> Shape:

@@ -107,7 +107,7 @@ def _row(run: RunResults, result: Result, pass_mark: PassMark, reply: Row, verdi
             for kind in ("input", "cached", "output", "reasoning")
         },
         "videos": [clip.source.name for clip in question.clips],
-        "frame_times": reply.get("frames"),
+        "frame_times": (times := reply.get("frames")) and times[: len(result.question.clips)],
         "task": run.manifest["task"],
         "run": run.manifest["label"],
         "model": run.manifest["model"],

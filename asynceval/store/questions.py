@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -13,6 +13,13 @@ from asynceval.core.question import Clip, Question, Source
 
 QUESTIONS = "questions.jsonl"
 _REQUIRED = frozenset({"id", "request", "gold", "text", "answer"})
+_MEDIA = ("clips", "images")
+
+
+class Media(NamedTuple):
+    clip: Clip
+    digest: str
+    is_image: bool
 
 
 @dataclass(slots=True)
@@ -37,6 +44,30 @@ class Entry:
 def to_row(entry: Entry, prompt: str, digests: Iterable[str | None], before: str = "") -> dict[str, Any]:
     """`before` is the text that precedes the prompt."""
     question, digests = entry.question, iter(digests)
+    return _present(
+        id=question.id,
+        request=entry.request,
+        gold=entry.gold,
+        text=question.text,
+        answer=question.answer,
+        options=dict(question.options or {}) or None,
+        group=question.group,
+        tags=dict(question.tags or {}) or None,
+        distractors=dict(question.distractors or {}) or None,
+        grader=question.grader,
+        alternatives=list(question.alternatives) or None,
+        fields=dict(question.fields or {}) or None,
+        rotation_of=question.rotation_of,
+        bundle=question.bundle,
+        **_media(question, digests),
+        examples=[_media(example, digests) for example in question.examples] or None,
+        plain=entry.plain,
+        before=before or None,
+        prompt=prompt,
+    )
+
+
+def _media(question: Question, digests: Iterator[str | None]) -> dict[str, Any]:
     clips = [
         _present(
             path=clip.source.path,
@@ -53,28 +84,7 @@ def to_row(entry: Entry, prompt: str, digests: Iterable[str | None], before: str
         _present(path=image.path, member=image.member, digest=digest)
         for image, digest in zip(question.images, digests, strict=False)
     ]
-    return _present(
-        id=question.id,
-        request=entry.request,
-        gold=entry.gold,
-        text=question.text,
-        answer=question.answer,
-        options=dict(question.options or {}) or None,
-        group=question.group,
-        tags=dict(question.tags or {}) or None,
-        distractors=dict(question.distractors or {}) or None,
-        grader=question.grader,
-        alternatives=list(question.alternatives) or None,
-        fields=dict(question.fields or {}) or None,
-        rotation_of=question.rotation_of,
-        bundle=question.bundle,
-        clips=clips or None,
-        images=images or None,
-        example_digests=list(digests) or None,
-        plain=entry.plain,
-        before=before or None,
-        prompt=prompt,
-    )
+    return _present(clips=clips or None, images=images or None)
 
 
 def from_row(row: dict[str, Any]) -> Entry:
@@ -98,8 +108,19 @@ def from_row(row: dict[str, Any]) -> Entry:
 
 
 def source_digests(row: dict[str, Any]) -> list[str | None]:
-    own = [*row.get("clips", ()), *row.get("images", ())]
-    return [source.get("digest") for source in own] + list(row.get("example_digests", ()))
+    shown = (row, *row.get("examples", ()))
+    return [source.get("digest") for one in shown for kind in _MEDIA for source in one.get(kind, ())]
+
+
+def example_media(row: dict[str, Any]) -> list[Media]:
+    """Of the few-shot examples, in order."""
+    return [
+        Media(clip, source.get("digest", ""), is_image=kind == "images")
+        for number, example in enumerate(row.get("examples", ()), 1)
+        for kind in _MEDIA
+        for source in example.get(kind, ())
+        for clip in [_clip(source | {"label": f"Example {number} {source.get('label', '')}".strip()})]
+    ]
 
 
 def read_rows(folder: Path) -> Iterator[dict[str, Any]]:

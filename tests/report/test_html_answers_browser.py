@@ -88,3 +88,20 @@ def test_a_split_without_answers_has_no_score(run, tmp_path, visit, expect):
     expect(page.locator(".lead")).to_contain_text("these questions have no gold answers")
     expect(page.locator(".detail")).to_contain_text("This split keeps its answers back.")
     expect(page.locator(".answer")).to_contain_text("not scored")
+
+
+def test_the_pictures_of_few_shot_examples_come_first(run, demo_data, tmp_path, visit, expect):
+    first, second = sorted(demo_data["video-tt"].rglob("*.mp4"))[:2]
+    (tmp_path / "a.jpg").write_bytes(simplejpeg.encode_jpeg(np.zeros((30, 40, 3), np.uint8)))
+    columns = "id,question,A,B,answer,video,start,image"
+    (tmp_path / "q.csv").write_text(f"{columns}\nq,Which?,x,y,A,{first},,\n")
+    (tmp_path / "e.csv").write_text(f"{columns}\ne,What?,x,y,A,{second},1,\nf,Who?,x,y,B,,,a.jpg\n")
+    done = run(tmp_path / "q.csv", "--task-option", f"examples={tmp_path / 'e.csv'}", "--frames", "2")
+    write_report([done], tmp_path / "report.html")
+    strips = visit(tmp_path / "report.html", "open=q").locator(".strip")
+    expect(strips).to_contain_text([f"Example 1: {second.name} from 1 s", "Example 2: a.jpg", first.name])
+    assert [strips.nth(at).locator("img").first.get_attribute("alt") for at in range(3)] == [
+        "Frame at 1 s",
+        "a.jpg",
+        "Frame at 0 s",
+    ]

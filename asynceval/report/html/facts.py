@@ -62,7 +62,7 @@ def _caveats(card: Scorecard) -> list[tuple[str, str]]:
         missing = {kind: counts[kind] for kind in ("failed", "unjudged", "pending")}
         text = f"Left out of the score: {_listed(missing)}. "
         if possible := card["possible"]:
-            if card["metrics"]["accuracy"]["correct"] is not None:
+            if counts["scored"] and card["metrics"]["accuracy"]["correct"] is not None:
                 text += f"{counts['correct']:,} of all {counts['selected']:,} are right so far. "
             lowest, highest = points(possible["lowest"]), points(possible["highest"])
             text += f"The mean of all results can end anywhere from {lowest}% to {highest}%. "

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 from asynceval.core.question import Clip, Question, Source
 from asynceval.core.text import printable
-from asynceval.report.html.grouping import Run
+from asynceval.report.html.grouping import Run, Sent
+from asynceval.store.questions import Media
 
 STILLS = 8
 """Shown of a clip that was sent as video."""
@@ -52,23 +53,27 @@ class Strips:
         self.numbers: dict[Strip, int] = {}
         self._length_of = length_of
 
-    def add(self, run: Run, question: Question, digests: list[str], views: list[list[float]]) -> list[int]:
-        """The numbers of a reply's strips. `views` are the frame times in its record."""
+    def add(self, run: Run, question: Question, sent: Sent, views: list[list[float]]) -> list[int]:
+        """The numbers of a reply's strips, as sent. `views` are the frame times in its record."""
         settings, clips = run.card["settings"], question.clips
-        media = [*clips, *map(Clip, question.images)]
-        if run.ablation == "no-video" or not settings.get("input") or len(digests) != len(media):
+        own = [*clips, *map(Clip, question.images)]
+        if run.ablation == "no-video" or not settings.get("input") or len(sent.digests) != len(own):
             return []
+        media = [Media(clip, sent.digests[place], place >= len(clips)) for place, clip in enumerate(own)]
+        # A record has the question's views first, and a request has them last.
+        complete = len(views) == sum(not one.is_image for one in (*media, *sent.examples))
+        times = iter([*views[len(clips) :], *views[: len(clips)]] if complete else ())
         size = settings.get("max_side"), settings.get("quality") or _USUAL_QUALITY
         stamps = settings.get("timestamps")
         timed = question.grader == "span" if stamps == "spans" else bool(stamps)
         found = []
-        for place, (clip, digest) in enumerate(zip(media, digests, strict=True)):
-            if place >= len(clips):
+        for clip, digest, is_image in (*sent.examples, *media):
+            if is_image:
                 found.append(Strip("image", clip, digest, (0,), *size))
             elif settings["input"] == "video":
                 found.append(Strip("video", clip, digest, self._stills(clip), *size))
-            elif len(views) == len(clips) and views[place]:
-                found.append(Strip("frames", clip, digest, tuple(views[place]), *size, timed))
+            elif view := next(times, None):
+                found.append(Strip("frames", clip, digest, tuple(view), *size, timed))
         return [self.numbers.setdefault(strip, len(self.numbers)) for strip in found]
 
     def by_source(self) -> tuple[list[dict[str, Any]], list[SeenSource]]:

@@ -14,7 +14,7 @@ from asynceval.scoring.benchmarks import by_benchmark
 from asynceval.scoring.pairing import unique_labels
 from asynceval.scoring.scorecard import score_run
 from asynceval.scoring.shapes import Estimate, Scorecard
-from asynceval.store.questions import read_rows
+from asynceval.store.questions import Media, example_media, read_rows
 
 _PAGE_IDS = ("table", "questions", "results", "tabs", "theme", "live", "written")
 
@@ -23,6 +23,7 @@ class Sent(NamedTuple):
     prompt: str
     digests: list[str]
     """Of the question's clips and then its images; empty where the run recorded none."""
+    examples: Sequence[Media] = ()
 
 
 class RunFiles:
@@ -42,6 +43,7 @@ class RunFiles:
             row["id"]: Sent(
                 "\n\n".join(filter(None, (row.get("before"), row.get("prompt")))),
                 [media.get("digest", "") for media in (*row.get("clips", ()), *row.get("images", ()))],
+                example_media(row),
             )
             for row in read_rows(self._path)
         }

@@ -78,7 +78,7 @@ class QuestionRows:
         sent = run.files.sent.get(result.question.id) or Sent("", [])
         strips = None
         if self.strips and reply:
-            strips = self.strips.add(run, result.question, sent.digests, reply.get("frames") or [])
+            strips = self.strips.add(run, result.question, sent, reply.get("frames") or [])
         worth = result.worth(pass_mark)
         return {
             "run": run.number,

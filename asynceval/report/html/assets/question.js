@@ -78,7 +78,7 @@ function spanRows({ grader, gold }, answers, runs) {
 }
 
 const seenLength = ({ clips: [clip] }, answers, strip) =>
-  (clip?.end ?? Math.max(0, ...answers.flatMap(({ strips }) => (strips ? strip(strips[0]).times : [])))) - (clip?.start ?? 0);
+  (clip?.end ?? Math.max(0, ...answers.flatMap(({ strips }) => strips?.map(strip).find((seen) => seen.clip.label === clip?.label)?.times ?? []))) - (clip?.start ?? 0);
 
 function detailParts({ question, strip, players }, included, { key, runs }, search, kept) {
   const answers = question.answers.filter(({ run }) => included.has(run));
