@@ -24,6 +24,7 @@ def caveats_of(run: RunResults, pass_mark: PassMark, scored: Sequence[Question])
     )
     messages = {
         "categories_missing": _categories_missing(run.manifest["layout"], scored),
+        "rows_left_out": _rows_left_out(run.invocation.get("left_out", 0)),
         "narrowed": _narrowed(run.unselected),
     }
     return found + _listed(messages)
@@ -169,6 +170,12 @@ def _pass_mark_unreached(results: Sequence[Result], pass_mark: PassMark) -> str 
         f"None of the judge's {len(scores):,} scores {finding}: the highest is {top:g}, on a scale of "
         f"{low:g} to {high:g}. If its prompt asks for another scale, set the scale or --pass-mark to match."
     )
+
+
+def _rows_left_out(count: int) -> str | None:
+    if not count:
+        return None
+    return f"The score leaves out {counted(count, 'faulty row')} of the data, which its notes name."
 
 
 def _narrowed(unselected: int) -> str | None:

@@ -137,6 +137,9 @@ def test_the_score_states_the_files_deviations_and_the_rows_left_out(tmp_path):
     command("import", task.path, replies, "--task-option", "skip_bad_rows=true", "--out", out)
     card = json.loads(command("score", out, "--json").stdout)
     assert "No sound." in card["deviations"]
+    [caveat] = card["caveats"]
+    assert caveat["kind"] == "rows_left_out"
+    assert "leaves out 1 faulty row " in caveat["message"]
 
 
 def test_a_file_with_three_lines_reads_the_usual_columns(tmp_path):
