@@ -64,7 +64,10 @@ def data_for(tables: Sequence[Table], data: Any) -> list[Table]:
         if equals and (name in known or (len(tables) > 1 and not Path(one).exists())):
             paths[name] = Path(path).expanduser()
         elif len({(table.get("task"), table.get("title")) for table in tables}) > 1:
-            raise UsageError(f"There are several tasks. Say whose data this is: --data {min(known)}={one}")
+            raise UsageError(
+                f"There are several tasks ({', '.join(sorted(known))}). "
+                f"Say whose data this is: --data {min(known)}={one}"
+            )
         else:
             paths[None] = one
     if unknown := sorted(paths.keys() - {None, *known}):

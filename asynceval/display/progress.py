@@ -52,7 +52,7 @@ def describe(progress: Progress, per_second: float) -> str:
     if progress.spent:
         facts.append(dollars(progress.spent))
     if progress.waiting_for == "budget":  # Money is not out: it is reserved for the requests under way.
-        facts.append("slowed to stay within budget")
+        facts.append("paced by the budget")
     elif progress.waiting_for:
         facts.append(f"waiting for {progress.waiting_for}")
     if per_second and progress.done < progress.total:

@@ -16,6 +16,7 @@ def test_nothing_is_guessed_before_the_first_reply():
 
 def test_a_wait_is_named():
     assert describe(Progress("m", total=10, waiting_for="quota"), 0).endswith("waiting for quota")
+    assert describe(Progress("m", total=10, waiting_for="budget"), 0).endswith("paced by the budget")
 
 
 def test_the_pace_starts_again_with_the_next_run():
