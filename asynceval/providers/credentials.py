@@ -1,6 +1,7 @@
 """Where tokens that expire come from. The pool fetches and renews them, in a thread."""
 
 import hashlib
+import re
 import shlex
 import subprocess
 from collections.abc import Mapping
@@ -17,6 +18,7 @@ from asynceval.providers.bodies import split_body
 
 COMMAND_SECONDS = 60
 _HASHED_BYTES = 2**20
+_KEY_LIKE = re.compile(r"(?=.*\d)\S{8,}")
 
 
 def _require(module: str, extra: str, model: Model) -> None:
@@ -57,7 +59,9 @@ class Command(Credential):
         printed = done.stdout.decode("utf-8-sig", "replace").strip().removeprefix("Bearer ")
         if done.returncode:
             complaint = done.stderr.decode(errors="replace")
-            for word in printed.split():
+            # A usage message quotes the arguments. Those without a digit are words that advice needs.
+            values = (argument.partition("=")[2] or argument for argument in self._arguments[1:])
+            for word in (*printed.split(), *filter(_KEY_LIKE.fullmatch, values)):
                 complaint = complaint.replace(word, "...")
             raise OSError(f"it exited with status {done.returncode}. {complaint}")
         if len(printed.split()) != 1 or not (printed.isascii() and printed.isprintable()):

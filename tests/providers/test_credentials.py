@@ -134,6 +134,7 @@ async def test_an_upload_outlives_its_token_and_its_address_gets_none(server, tm
         (python(f"import sys; print('{KEY}'); sys.exit('Log in, {KEY}')"), "status 1. Log in"),
         (python(f"print('token: {KEY}')"), "printed more than a token"),
         (python("pass"), "printed nothing"),
+        (python("import sys; sys.exit(str(sys.argv))") + f" print-token --secret={KEY}", "print-token"),
         (f"no-such-program {KEY}", "No such file"),
     ],
 )
