@@ -218,10 +218,10 @@ class JsonProvider(Profile):
             return malformed("An event of the stream is not JSON.", 200)
         result = self.read_json(fold.error or fold.whole(), headers.get(self.request_id_header), headers)
         if isinstance(result, Reply):
-            if not fold.conclusive:
+            if not fold.conclusive and self.options.end_mark:
                 cut = (
                     "The stream ended after its finish reason, but before its end mark. "
-                    f"If this host never sends one, give {self.model.flag('no-stream')}."
+                    f"If this host never sends one, give {self.model.flag('provider-option')} end_mark=false."
                 )
                 return fault(result, Cause.MALFORMED, cut, BILLED_ATTEMPTS)
             # A block is free only at the start.

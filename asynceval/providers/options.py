@@ -34,6 +34,7 @@ class Options(Settings):
     uncapped_reasoning_tokens: Annotated[int, Field(ge=0)] | None = None
     surcharge: Annotated[float, Field(ge=1, le=10)] | None = None
     normal_finish: str | None = None
+    end_mark: bool = True
     max_image_mb: Positive | None = None
     max_image_side: Count | None = None
     max_videos: Count | None = None

@@ -202,6 +202,14 @@ def test_a_blocked_prompt_ends_geminis_stream():
     assert (reply.status, reply.finish) == ("blocked", "SAFETY")
 
 
+def test_a_host_that_sends_no_end_mark_must_be_declared():
+    """As `transformers serve` does. Its finish reason is still needed."""
+    events, declared = chat(["B"]), provider("ollama/m", {"end_mark": False})
+    assert "end_mark=false" in read(CHAT, wire(events[:-1])).message
+    assert read(declared, wire(events[:-1])).text == "B"
+    assert read(declared, wire(events[:-3])).maybe_billed
+
+
 def test_the_quirks_of_chat_hosts_are_folded():
     deltas = [{"content": [{"type": "thinking", "thinking": [{"type": "text", "text": "Hm"}]}]}]
     deltas += [{"content": "\ud83d"}, {"content": "\ude00"}]
