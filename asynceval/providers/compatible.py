@@ -9,7 +9,7 @@ from asynceval.core.reply import Failure, Reply, Service, Usage
 from asynceval.core.request import Image, Part, Request, Text, Video
 from asynceval.providers.base import Access, Billing
 from asynceval.providers.bodies import Inline, Json, given
-from asynceval.providers.endings import no_reply
+from asynceval.providers.endings import is_known_trouble, no_reply
 from asynceval.providers.json_provider import JsonProvider, no_video
 from asynceval.providers.options import Options
 from asynceval.providers.parsing import lowered, number, string, table, tables, texts, tokens
@@ -22,6 +22,7 @@ CapField = Literal["max_tokens", "max_completion_tokens"]
 FpsField = Literal["none", "inside", "beside", "media_io_kwargs"]
 UNKNOWN_REASONING = 32_768
 """Tokens reserved for reasoning at a host whose output cap is not known to cover it."""
+_GAVE_UP = ("error", "abort")
 
 
 class ChatOptions(Options):
@@ -53,6 +54,13 @@ def _answer(content: object) -> str:
     if not isinstance(content, str | None):
         raise TypeError("the message's content is not text")
     return string(content) or ""
+
+
+def _finish(choice: Json) -> str | None:
+    """Gateways turn reasons that the protocol lacks into `stop`, and keep the model's own beside it."""
+    finish, kept = string(choice.get("finish_reason")), table(choice.get("provider_specific_fields"))
+    native = lowered(choice.get("native_finish_reason") or kept.get("native_finish_reason")) or ""
+    return native if finish == "stop" and (native in _GAVE_UP or is_known_trouble(native)) else finish
 
 
 def _reasoning(message: Json) -> str:
@@ -87,6 +95,11 @@ class Compatible(JsonProvider):
 
     def path(self, access: Access) -> str:
         return "/chat/completions"
+
+    def own_headers(self, access: Access) -> dict[str, str]:
+        # A LiteLLM proxy would otherwise buy a failed request twice more, unseen by the budget.
+        may_be_gateway = access.base_url != self.default_base_url
+        return super().own_headers(access) | ({"x-litellm-num-retries": "0"} if may_be_gateway else {})
 
     def stream_fold(self) -> type[Fold]:
         return ChatFold
@@ -178,8 +191,8 @@ class Compatible(JsonProvider):
         if not (data.get("choices") if usage else data["choices"]):
             return no_reply(bill, self.model)
         choice = data["choices"][0]
-        finish = string(choice.get("finish_reason"))
-        if choice.get("error") or finish in ("error", "abort"):
+        finish = _finish(choice)
+        if choice.get("error") or finish in _GAVE_UP:
             error = choice.get("error") or f"The server gave up on the reply (finish_reason: {finish})"
             return self.failed_midway(error, usage, cost)
         message = table(choice.get("message"))

@@ -62,6 +62,10 @@ def no_reply(bill: Reply, model: Model) -> Reply | Failure:
     return fault(bill, Cause.NO_REPLY, "The server reported success and sent no reply.", BILLED_ATTEMPTS)
 
 
+def is_known_trouble(reason: str) -> bool:
+    return reason in _STATUSES or reason in _FAULTS
+
+
 def ended(reply: Reply, model: Model, normal_finish: str | None) -> Reply | Failure:
     """The reply with the status that its finish reason and its text give it, unless it has one."""
     text, thoughts = split_reasoning(reply.text)  # A server with no reasoning parser leaves it in the text.

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from asynceval.core.reply import Action, Cause, Failure, Reply, Usage
 from asynceval.providers.base import HttpResponse
 from tests.providers.support import provider, read
+from tests.providers.test_errors import outcome
 
 CHAT, RESPONSES, CLAUDE, GEMINI = "openai-compatible/m", "openai/m", "anthropic/m", "gemini/m"
 
@@ -162,6 +163,24 @@ def test_every_protocol_is_counted_the_same_way(name):
 )
 def test_usage_is_unknown_rather_than_too_low(counts, usage):
     assert read(CHAT, chat("B") | {"usage": counts}).usage == usage
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("native", "meaning"),
+    [
+        ("network_error", "retry server"),
+        ("MALFORMED_RESPONSE", "retry server"),
+        ("ERROR", "retry server"),
+        ("model_length", "truncated"),
+        ("STOP", "answered"),
+        ("a_new_reason", "answered"),
+    ],
+)
+def test_trouble_that_a_gateway_calls_stop_is_still_trouble(native, meaning, nested):
+    body, kept = chat("The", "stop"), {"native_finish_reason": native}
+    body["choices"][0] |= {"provider_specific_fields": kept} if nested else kept
+    assert outcome(read(CHAT, body)).startswith(meaning)
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,9 @@ def test_only_options_that_can_change_a_reply_belong_in_its_key():
     options = {"media_resolution": "low", "upload": "always", "batch_max_mb": 5, "tokens_per_image": 9}
     assert provider("gemini/m", options).request_options == {"media_resolution": "low"}
     assert provider("openai/m", {"cache_marks": "none", "batch_max_mb": 5}).request_options == {}
+
+
+@pytest.mark.parametrize(("base_url", "retries"), [(None, None), ("http://127.0.0.1:4000/v1", "0")])
+def test_a_gateway_is_asked_not_to_retry_unseen(base_url, retries):
+    host = provider("openai/m", base_url=base_url)
+    assert host.build(QUESTION, access(host)).headers.get("x-litellm-num-retries") == retries

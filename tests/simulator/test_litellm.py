@@ -50,7 +50,7 @@ class Proxy:
         ]
         config = {
             "model_list": models,
-            "router_settings": {"optional_pre_call_checks": ["enforce_model_rate_limits"], "num_retries": 0},
+            "router_settings": {"optional_pre_call_checks": ["enforce_model_rate_limits"]},
             "general_settings": {"master_key": KEY},
             "litellm_settings": {"telemetry": False},
         }
