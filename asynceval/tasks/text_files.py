@@ -13,8 +13,6 @@ from asynceval.core.text import printable
 MAX_FILE_BYTES = 500_000_000
 _PLAIN_STRETCH = re.compile(rb"(?<![\1-\x7f])[\1-\x7f]{41,}+(?:\0[\1-\x7f]{2,}+)*+")
 """Reads the same in every code page, and would outweigh the few words that tell them apart."""
-_WESTERN_WEIGHT = b"What happens at the end of the video?\n"
-"""Tips a near tie to cp1252, the commonest code page by far."""
 _TOML_HINTS = {
     "\\": "Write a Windows path in single quotes, or with forward slashes.",
     "\N{NO-BREAK SPACE}": "It has non-breaking spaces, as pasted text does: type plain ones.",
@@ -83,7 +81,7 @@ def _detect(content: bytes) -> str:
     import chardet
 
     found = chardet.detect(
-        _PLAIN_STRETCH.sub(lambda plain: plain[0][:20] + plain[0][-20:], content) + _WESTERN_WEIGHT,
+        _PLAIN_STRETCH.sub(lambda plain: plain[0][:20] + plain[0][-20:], content),
         encoding_era=chardet.EncodingEra.MODERN_WEB,
         max_bytes=len(content) + 1,
         prefer_superset=True,
