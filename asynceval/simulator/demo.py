@@ -16,7 +16,11 @@ def demo_runs(data: dict[str, Path], folder: Path, url: str) -> Iterator[tuple[C
     def model(name: str) -> Model:
         price = Price(input=SETTINGS.input_price, output=SETTINGS.output_price)
         return Model(
-            name=f"openai-compatible/simulated-{name}", base_url=f"{url}/v1", rpm=SETTINGS.rpm, price=price
+            name=f"openai-compatible/simulated-{name}",
+            base_url=f"{url}/v1",
+            rpm=SETTINGS.rpm,
+            price=price,
+            max_output_tokens=300,  # A reply that a fault loses is counted at this length.
         )
 
     def config(task: str) -> Config:
