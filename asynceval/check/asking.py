@@ -107,8 +107,11 @@ class Check:
             if sent and not quota and any(each.status == "answered" for each in latest.values()):
                 quota = runner.reported_limits(plan.models[0])
             statuses = {each.status for each in latest.values()}
+            if runner.interrupted:
+                stop = "Interrupted."
+                break
             # A host that rejects one kind of request can stop that stage, and has still told us something.
-            if runner.interrupted or ("pending" in statuses and "rejected" not in statuses):
+            if "pending" in statuses and "rejected" not in statuses:
                 ended = runs[-1].stop
                 stop = (
                     f"The check stopped at {MOST_REQUESTS} requests."

@@ -9,6 +9,7 @@ import pytest
 from asynceval.check.asking import Check
 from asynceval.core.plugins import registered
 from asynceval.core.settings import Config, Model
+from asynceval.engine.runner import Runner
 from asynceval.simulator import Simulator, SimulatorSettings
 from tests.check.plain_host import plain_host
 from tests.rig import command
@@ -167,6 +168,20 @@ def test_a_thinking_budget_is_left_out_of_the_cap_trial_alone(provider):
 def test_gemini_is_checked_at_low_resolution_unless_a_size_is_given(size, tokens):
     provider = planned("gemini/gemini-3.8-flash", **size).plans["frames"].models[0].provider
     assert provider.token_family().image(512, 288).expected == tokens
+
+
+async def test_a_check_that_is_interrupted_in_a_stages_last_request_has_not_passed():
+    runner, loop = Runner(print), asyncio.get_running_loop()
+
+    def interrupt(number):
+        if number == 3:
+            loop.call_soon_threadsafe(runner.wind_down)
+
+    with plain_host(status=interrupt) as server:
+        model = Model(name="openai-compatible/m", base_url=server.url)
+        config = Config(task="custom", models=(model,), frames=3, max_side=64)
+        summary = await Check.plan(config, print).carry_out(runner)
+    assert (summary["passed"], summary["stopped"], summary["requests"]) == (False, "Interrupted.", 3)
 
 
 def test_retries_count_among_the_twenty_requests():
