@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from asynceval.tasks import load_task
+from asynceval.tasks.mvbench import FOLDERS
 from tests.tasks.builders import as_csv, as_parquet, long_video_row, mvbench_row, write
 from tests.tasks.releases import LETTERED, RELEASES
 
@@ -18,7 +19,13 @@ _FILES = {name: release.files for name, release in RELEASES.items()} | {
             ]
         )
     },
-    "mvbench": {"json/action_count.json": json.dumps([mvbench_row("v.mp4")])},
+    "mvbench": {f"json/{task}.json": json.dumps([mvbench_row("v.mp4", start=0, end=1)]) for task in FOLDERS},
+    "tempcompass": RELEASES["tempcompass"].files
+    | {
+        "multi-choice/test-00000-of-00001.parquet": as_parquet(
+            [{"video_id": "9", "question": "Which?\nA. red\nB. blue", "answer": "A. red", "dim": "speed"}]
+        )
+    },
     "longvideobench": {
         "lvb_val.json": json.dumps([long_video_row()]),
         "subtitles/v1_en.json": json.dumps([{"timestamp": [1.0, 2.0], "text": "Hello"}]),
