@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from statistics import fmean
 from typing import Literal, TypedDict
@@ -201,12 +201,19 @@ def _mark_best(runs: dict[str, RunResults], cells: dict[str, Cell]) -> _Differen
         differences[second, first] = {**gap, "value": -gap["value"], "low": -gap["high"], "high": -gap["low"]}
         if pair["distinguishable"]:
             beats.add((first, second) if gap["value"] > 0 else (second, first))
-    values = {name: (cells[name]["complete"], round(cells[name]["value"] or 0, 9)) for name in names}
-    best = max(names, key=values.__getitem__)  # A lucky start does not put an unfinished run first.
+    values = {
+        name: (_progress(cells[name], cells.values()), round(cells[name]["value"] or 0, 9)) for name in names
+    }
+    best = max(names, key=values.__getitem__)
     for name in names:
         if (best, name) not in beats:
             cells[name]["standing"] = "best" if values[name] == values[best] else "tied"
     return differences
+
+
+def _progress(cell: Cell, column: Iterable[Cell | None]) -> tuple[bool, bool]:
+    """A lucky start must not put a run first: the complete ones lead, then those at least half as far."""
+    return cell["complete"], cell["complete"] or 2 * cell["n"] >= max(one["n"] for one in column if one)
 
 
 def _add_means(rows: dict[str, Row], differences: dict[int, _Differences]) -> None:
@@ -216,7 +223,8 @@ def _add_means(rows: dict[str, Row], differences: dict[int, _Differences]) -> No
         cells = [cell for column in differences if (cell := row["cells"][column]) and cell["n"]]
         if len(cells) == len(differences):
             row["mean"] = means[name] = _mean(cells)
-            values[name] = all(cell["complete"] for cell in cells), round(means[name]["value"], 9)
+            columns = ([other["cells"][column] for other in rows.values()] for column in differences)
+            values[name] = min(map(_progress, cells, columns)), round(means[name]["value"], 9)
     if len(means) < 2:
         return
     best = max(means, key=values.__getitem__)

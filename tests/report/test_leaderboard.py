@@ -79,6 +79,12 @@ def test_unfinished_and_absent_runs_take_no_lead_and_blur_nothing():
     }
 
 
+def test_among_unfinished_runs_a_lucky_start_takes_no_lead():
+    marks = {"far": GOOD[:80] + "p" * 20, "lucky": "+" + "p" * 99}
+    board = leaderboard([run(label, own, task) for label, own in marks.items() for task in ("one", "two")])
+    assert standings(board) == {"far": ["best"] * 3, "lucky": ["tied"] * 3}
+
+
 def test_a_sweep_keeps_a_row_for_each_condition():
     labels = ["m (4 frames)", "m (8 frames)", "m (8 frames, shuffled)"]
     assert [row["label"] for row in leaderboard([run(label, GOOD) for label in labels])["rows"]] == labels

@@ -72,7 +72,7 @@ def _caveats(card: Scorecard) -> list[tuple[str, str]]:
         text = f"Counted wrong: {_listed(card['unusable'])}. Without them, accuracy is {_percent(usable)}."
         found.append(("Unusable", text))
     if unsettled := card["spend"]["unsettled"]:
-        text = f"Includes {dollars(unsettled)}, the worst case for unsettled requests: in flight, or lost."
+        text = f"Includes {dollars(unsettled)}, the worst case of requests whose bill is unknown."
         found.append(("Cost", text))
     for kind, texts in (
         ("Warning", card["warnings"]),

@@ -18,6 +18,7 @@ from asynceval.scoring.scorecard import score_run
 from asynceval.scoring.shapes import Scorecard
 from asynceval.store.following import Follower
 from asynceval.store.lines import JOURNAL
+from asynceval.store.reading import holds_check
 
 _DEEPEST = 3
 """A folder of experiments, an experiment, a benchmark, a run."""
@@ -133,7 +134,7 @@ def _run_folders(folder: Path, depth: int = _DEEPEST) -> Iterator[Path]:
     _, folders, files = next(os.walk(folder), (folder, [], []))
     if JOURNAL in files:
         yield folder
-    elif depth:
+    elif depth and not holds_check(folder):
         for name in sorted(folders):
             if not name.startswith("."):
                 yield from _run_folders(folder / name, depth - 1)
