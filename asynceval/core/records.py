@@ -174,7 +174,8 @@ class ReplyRecord(Settlement):
     """
     images: NotRequired[int]
     expected_input: NotRequired[int]
-    """With media: how many images the request held, and the estimate of its tokens."""
+    expected_text: NotRequired[int]
+    """With media: how many images the request held, and the estimates of all its tokens and its text's."""
 
 
 class VerdictRecord(Settlement):

@@ -205,7 +205,8 @@ class Admission:
         needs = f"could cost {dollars(self._refused)} at worst" if self._refused else "might not fit"
         message = (
             f"Stopped to stay within the budget of {dollars(budget.cap)}: {dollars(budget.spent)} is spent"
-            f"{kept}, and the next question {needs}. Raise --budget to continue."
+            f"{kept}, and the next question {needs}. "
+            "Raise --budget to continue, or lower --max-output-tokens."
         )
         if unknown := sum(line.folder.history.without_usage for line in self._lines.values()):
             message += f" {without_usage(unknown)}"
