@@ -34,6 +34,8 @@ from asynceval.providers.quota_headers import OPENAI_STYLE, QuotaHeader, read_qu
 from asynceval.providers.streams import Fold
 
 _STREAM_START = re.compile(rb"\s*(data|event|):")
+_LONGEST_TOKEN = 16
+"""In characters. A reply of one token may be counted as none."""
 _COST_HEADER = "x-litellm-response-cost"
 _PARTIAL_HEADERS = ("x-dashscope-partialresponse", "llm_provider-x-dashscope-partialresponse")
 """DashScope's own, and as a LiteLLM proxy passes it on."""
@@ -245,7 +247,8 @@ class JsonProvider(Profile):
             result = replace(result, simulated=True)
         # Some gateways write 0 for a count that they lack, which would make a reply look free.
         if isinstance(result, Reply) and result.text and (usage := result.usage):
-            result = result if usage.input and usage.output else replace(result, usage=None)
+            is_counted = usage.input and (usage.output or len(result.text) <= _LONGEST_TOKEN)
+            result = result if is_counted else replace(result, usage=None)
         if not headers:
             return result
         # A gateway reports 0 for a model whose price it does not know.

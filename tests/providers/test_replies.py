@@ -162,7 +162,7 @@ def test_every_protocol_is_counted_the_same_way(name):
     ],
 )
 def test_usage_is_unknown_rather_than_too_low(counts, usage):
-    assert read(CHAT, chat("B") | {"usage": counts}).usage == usage
+    assert read(CHAT, chat("The answer is B, the dog.") | {"usage": counts}).usage == usage
 
 
 @pytest.mark.parametrize("nested", [False, True])
