@@ -69,11 +69,10 @@ async def run_race(
     runner.notify = cache(notify)  # Each look opens the folders again, and would repeat what they say.
     async with runner.pools_for(plans, config) as pools:
         for units in standings.looks:
-            reached |= dict.fromkeys(standings.left, ends[units - 1])
+            tried, reached = reached, reached | dict.fromkeys(standings.left, ends[units - 1])
             # Those that are out stay listed, with nothing left to ask, so that the budget counts them.
-            runs = await runner.run(
-                [_cut(plan, reached[place], race) for place, plan in enumerate(plans)], config, pools=pools
-            )
+            cut = [_cut(plan, tried[place], reached[place], race) for place, plan in enumerate(plans)]
+            runs = await runner.run(cut, config, pools=pools)
             progress += runner.progress
             stops = (runs[place].stop for place in standings.left)
             if runner.interrupted or any(not stop or stop["reason"] != "finished" for stop in stops):
@@ -90,13 +89,14 @@ async def run_race(
     return standings, runs
 
 
-def _cut(plan: RunPlan, count: int, race: Race) -> RunPlan:
+def _cut(plan: RunPlan, tried: int, count: int, race: Race) -> RunPlan:
     """Its stored sample is cut too, so that resuming one entrant alone does not buy the whole benchmark."""
     entries = plan.entries[:count]
     config = plan.manifest["config"] | {"sample": sum(not one.question.rotation_of for one in entries)}
     return replace(
         plan,
         entries=entries,
+        tried=tried,
         manifest=plan.manifest | {"config": config, "race": race},
         invocation=plan.invocation | {"selected": plan.invocation["selected"][:count]},
     )

@@ -106,12 +106,15 @@ async def test_one_lucky_answer_does_not_tell_the_leaders_apart(race):
     assert whole.count("Caveat") == 1 and "Caveat  strong, twin: No question has a video" in whole
 
 
-async def test_failed_questions_are_not_held_against_a_model(race):
+async def test_failed_questions_are_not_held_against_a_model_nor_asked_at_every_look(race):
     def answer(body):
         return error(400) if body["model"] == "twin" and number_of(body) % 5 == 0 else by_skill(body)
 
     async with scripted(answer) as server:
         result = await race(server, "strong twin", status=3, count=42)
+        assert (result["looks"], len(server.bodies)) == (3, 2 * 42)
+        await race(server, "strong twin", status=3)
+        assert len(server.bodies) == 2 * 42 + 9
     assert sorted(result["leaders"]) == ["strong", "twin"]
     assert result["notes"] == ["twin lacks 9 results, and was compared on the others."]
 

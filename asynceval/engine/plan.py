@@ -136,6 +136,8 @@ class RunPlan:
     purpose: Literal["run", "probe", "audit"] = "run"
     """A probe asks one question and an audit adds verdicts. Neither changes what a folder's score covers."""
     precision: float | None = None
+    tried: int = 0
+    """How many of the first entries have had their turn in this command. What failed there stays failed."""
     order: Sequence[Sequence[Question]] = ()
     """The units of the whole benchmark, of which `entries` are a prefix."""
     experiment: Path | None = None
@@ -174,6 +176,8 @@ class RunPlan:
             await ask.prompter.check_limits(ask.entry.question, media)
 
     def next_step(self, history: History, place: int, trial: int) -> Step | None:
+        if place < self.tried:
+            return None
         entry = self.entries[place]
         key = entry.reply_key(trial)
         reply = history.reply(key, self.invocation["max_output_tokens"])
