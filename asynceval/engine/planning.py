@@ -26,6 +26,7 @@ from asynceval.engine.keys import is_plugins, key_questions
 from asynceval.engine.plan import UNGRADED, Graders, RunPlan
 from asynceval.engine.prompt import Prompter, Viewing
 from asynceval.engine.references import references_for
+from asynceval.engine.reuse import reusable_runs
 from asynceval.engine.sample import Selection, select
 from asynceval.media import MediaLibrary
 from asynceval.media.limits import MAX_CLIP_FRAMES
@@ -247,7 +248,8 @@ class Planner:
             invocation["left_out"] = task.left_out
         experiment = config.out if is_experiment(config.out, several=self._several) else None
         path = path or (None if experiment else config.out)
-        if prompter and (kept := as_begun_with_every_frame(manifest, urls, path, experiment)):
+        reused = reusable_runs(config.reuse)
+        if prompter and (kept := as_begun_with_every_frame(manifest, urls, path, experiment, reused)):
             manifest, prompter = kept, prompter.with_every_frame()
         path = self._place(manifest, urls, path, experiment)
         if config.reference:

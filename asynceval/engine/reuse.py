@@ -64,7 +64,7 @@ def reusing(
 ) -> Iterator[Reuse]:
     """From the user's `named` folders, and from the other runs of an experiment."""
     opened = {plan.path.resolve(): folder for plan, folder in folders.items()}
-    offered = {path.resolve(): identity(read_manifest(path)) for one in named for path in _runs_in(one)}
+    offered = {path.resolve(): identity(read_manifest(path)) for path in reusable_runs(named)}
     # Outside an experiment, runs at different addresses may be different models under one name.
     kinds = {
         plan: (identity(plan.manifest), plan.experiment or plan.invocation["base_urls"]) for plan in folders
@@ -115,10 +115,11 @@ def _shares_requests(plan: RunPlan, others: list[RunPlan]) -> bool:
     return any(entry.request in ours for other in others for entry in other.entries)
 
 
-def _runs_in(path: Path) -> list[Path]:
-    if not (found := _existing(find_runs(path))):
-        raise UsageError(f"--reuse: {path} holds no run. Give a run folder, or a folder of them.")
-    return found
+def reusable_runs(named: Iterable[Path]) -> Iterator[Path]:
+    for path in named:
+        if not (found := _existing(find_runs(path))):
+            raise UsageError(f"--reuse: {path} holds no run. Give a run folder, or a folder of them.")
+        yield from found
 
 
 def _existing(paths: Iterable[Path]) -> list[Path]:

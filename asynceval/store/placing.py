@@ -1,7 +1,7 @@
 """Which folder a run belongs in, and whether a folder can continue it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +77,16 @@ def find_folder(
 
 
 def as_begun_with_every_frame(
-    ours: Manifest, base_urls: Sequence[str], path: Path | None, experiment: Path | None
+    ours: Manifest,
+    base_urls: Sequence[str],
+    path: Path | None,
+    experiment: Path | None,
+    reused: Iterable[Path],
 ) -> Manifest | None:
-    """Our manifest without sampled clips, if its folder began so. Changing the kind would buy all again."""
+    """Our manifest without sampled clips, if its folder began so, or only the runs that it reuses did.
+
+    Changing the kind would buy all again.
+    """
     if CLIP_FPS not in ours["settings"]:
         return None
     plain = ours.copy()
@@ -89,7 +96,8 @@ def as_begun_with_every_frame(
         with writable(folder):
             if (folder / MANIFEST).exists():
                 return None if CLIP_FPS in read_manifest(folder)["settings"] else plain
-    return None
+    offered = {identity(read_manifest(run)) for run in reused}
+    return plain if identity(plain) in offered and identity(ours) not in offered else None
 
 
 def _differences(ours: Manifest, theirs: Manifest) -> list[str]:

@@ -56,6 +56,13 @@ async def test_a_folder_that_began_with_every_frame_goes_on_so(where, ask):
     assert (card["path"], "clip_fps" in card["settings"], clips) == (first["path"], False, [EVERY_FRAME])
 
 
+async def test_a_new_folder_takes_the_kind_of_clip_that_it_can_reuse(ask):
+    await ask(every_frame=True, sample=1, out="old")
+    assert (await ask(reuse=["old"], out="new"))[1] == [EVERY_FRAME]
+    await ask(sample=1, out="sampled")
+    assert (await ask(reuse=["old", "sampled"], out="both"))[1] == [SAMPLED]
+
+
 async def test_a_folder_of_sampled_clips_takes_no_others(ask):
     first, _ = await ask(sample=1)
     with pytest.raises(UsageError, match=r"clip_fps is 2\.0 there and unset now"):
