@@ -9,7 +9,7 @@ from asynceval.scoring.shapes import FailureCount
 
 _MODEL_FIXES: dict[str, str] = {
     Cause.CONTEXT: "Lower --frames, --max-side or --max-output-tokens, or raise the server's context length.",
-    Cause.TOO_LARGE: "Lower --frames or --max-side, or raise the limit that the message names.",
+    Cause.TOO_LARGE: "Do as the message says, or else lower --frames or --max-side.",
     Cause.REQUEST: "The host rejects the request as it is. Change the setting that its message names.",
     Cause.FINISH: "If that reason is a normal end, accept it with --provider-option normal_finish=NAME.",
     Cause.VIDEO: "Repair or replace the video, then run again.",

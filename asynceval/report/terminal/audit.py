@@ -79,10 +79,10 @@ def _pass_marks(audit: Audit) -> RenderableType:
     return Group(table(["Pass mark", "Judge", *columns.headers], rows, left=2), legend, columns.legend())
 
 
-def _disagreements(audit: Audit) -> RenderableType:
+def _disagreements(audit: Audit) -> RenderableType | None:
     disagreements = audit["disagreements"]
     if not disagreements:
-        return text("The two judges agree on every reply.")
+        return text("The two judges agree on every reply.") if audit["compared"] else None
     rows = (
         [
             excerpt(each["id"]) + (f" (try {each['trial'] + 1})" if each["trial"] else ""),
