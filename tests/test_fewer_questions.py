@@ -58,16 +58,17 @@ def test_recorded_references_narrow_the_interval_and_every_view_keeps_the_plain_
     card, plain = score("new"), score("plain")
     found, accuracy = card["referenced"], card["metrics"]["accuracy"]
     assert "referenced" not in plain
-    assert accuracy == plain["metrics"]["accuracy"] | {
-        "full_benchmark": {"low": found["low"], "high": found["high"]}
-    }
-    assert found["low"] < TRUTH < found["high"] and width(found) < 0.5 * width(found["without"])
+    assert accuracy == plain["metrics"]["accuracy"]
+    assert found["low"] < TRUTH < found["high"] and width(found) < 0.5 * width(accuracy["full_benchmark"])
     assert afterwards["referenced"] == found
     assert ["after the run began" in str(one["notes"]) for one in (card, afterwards)] == [False, True]
     command("report", "new", "--out", "r.html")
     command("table", "new", "--out", "t.csv")
     for shown in (command("score", "new").stdout, command("table", "new").stdout, Path("r.html").read_text()):
         assert f"{accuracy['value']:.1f}" in shown and f"{found['value']:.1f}" in shown
+    rows = [line.split() for line in command("score", "new").stdout.splitlines()]
+    narrowed = ["With", "1", "reference", f"{found['value']:.1f}%", "{low:.1f}-{high:.1f}".format(**found)]
+    assert rows[rows.index(narrowed) - 1][-1] == "{low:.1f}-{high:.1f}".format(**accuracy["full_benchmark"])
     assert f"{found['value']},{found['low']},{found['high']}" in Path("t.csv").read_text(encoding="utf-8")
 
 
@@ -112,10 +113,19 @@ def test_references_that_cannot_help_are_refused_or_said_to_be_unused():
     assert "references are not used" in imported("new", NEW, "--sample", 50, "--reference", "same").stdout
     assert "its own reference" in imported("new", NEW, "--reference", "new", status=2).output
     assert "not a run folder" in imported("new", NEW, "--reference", "nowhere", status=2).output
-    assert "hold 50 between them" in command("score", "new", "--reference", "same", status=2).output
+    assert "hold 50." in command("score", "new", "--reference", "same", status=2).output
     write_questions(Path("q.jsonl"), COUNT, answer="B")
     assert "same id, text and gold" in imported("other", NEW, "--reference", "same", status=2).output
     assert not Path("other").exists()
+    imported("other", NEW)
+    assert "hold 50." in command("score", "new", "--reference", "other", status=2).output
+
+
+def test_a_reference_with_few_results_is_named():
+    imported("old", OLD)
+    imported("thin", OLD, "--sample", 90)
+    imported("new", NEW, "--sample", 50, "--reference", "old", "--reference", "thin")
+    assert any(note.endswith("gold answer: thin (90).") for note in score("new")["notes"])
 
 
 @pytest.mark.parametrize(
@@ -145,7 +155,7 @@ async def test_references_follow_the_declared_headline_through_trials_and_rotati
     card, truth = score("new"), score("old")["metrics"]["main"]["value"]
     found, plain = card["referenced"], card["metrics"]["main"]["value"]
     assert abs(found["value"] - truth) < abs(plain - truth) / 5 and found["low"] < truth < found["high"]
-    assert width(found) < 0.7 * width(found["without"])
+    assert width(found) < 0.7 * width(card["metrics"]["main"]["full_benchmark"])
 
 
 def test_bundles_hold_about_five_questions_with_the_same_frames_in_any_order_of_rows():

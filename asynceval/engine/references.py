@@ -10,6 +10,7 @@ from asynceval.core.results import RunResults
 from asynceval.core.settings import Sampling
 from asynceval.engine.sample import Unit, whole_order
 from asynceval.scoring.layouts import main_metric
+from asynceval.scoring.pairing import identity
 from asynceval.scoring.reference_runs import filled
 from asynceval.scoring.references import blank_references
 from asynceval.store import find_runs, read_run
@@ -46,18 +47,25 @@ def with_references(run: RunResults, others: Sequence[RunResults]) -> RunResults
         **{key: config[key] for key in ("where", "ids", "by_video") if key in config},
         seed=run.invocation["seed"],
     )
-    same_task = [other for other in others if other.manifest["task"] == run.manifest["task"]]
+    ours = {result.question.id: identity(result.question) for result in run.results}
+    # Files of one task often number their questions alike, so an id alone does not make two the same.
+    same_data = [
+        other
+        for other in others
+        if other.manifest["task"] == run.manifest["task"]
+        and all(ours.get(one.question.id) in (None, identity(one.question)) for one in other.results)
+    ]
     questions = {
         result.question.id: replace(result.question, bundle=None)
-        for one in (run, *same_task)
+        for one in (run, *same_data)
         for result in one.results
         if not result.question.rotation_of
     }
     order, found = whole_order(list(questions.values()), sampling, population["strata"])
     if found["questions"] != population["questions"]:
         raise UsageError(
-            f"{run.path} samples from {population['questions']:,} questions, but it and the references hold "
-            f"{found['questions']:,} between them. Name a run on the same whole benchmark, or use "
+            f"{run.path} samples from {population['questions']:,} questions, but it and the references on "
+            f"the same ones hold {found['questions']:,}. Name another run on the whole benchmark, or use "
             f"`asynceval resume {run.path} --reference FOLDER`, which reads the benchmark itself."
         )
     references = filled(

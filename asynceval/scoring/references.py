@@ -9,7 +9,6 @@ from asynceval.core.layout import Metric
 from asynceval.core.question import Question
 from asynceval.core.records import References
 from asynceval.core.results import PassMark, Result, RunResults
-from asynceval.core.text import counted
 from asynceval.scoring.categories import Categories
 from asynceval.scoring.metrics import averaged, by_question
 from asynceval.scoring.regression import FEWEST_UNITS, Fit, Regression
@@ -96,19 +95,28 @@ def referenced(run: RunResults, table: Table, metric: Metric, plain: Estimate) -
         "low": fit.interval[0],
         "high": fit.interval[1],
         "labels": [labels[column] for column in fit.used],
-        "without": plain["full_benchmark"],
     }
 
 
 def reference_notes(run: RunResults, found: Referenced | None, plain: Estimate) -> Iterator[str]:
     references = run.invocation.get("references")
-    if references and found and references["late"]:
-        yield (
-            f"The {counted(len(found['labels']), 'reference run')} came after the run began. The interval "
-            "holds only if the choice did not depend on the results."
-        )
-    elif references and not found and plain["full_benchmark"]:
+    if not references or not plain["full_benchmark"]:
+        return
+    if not found:
         yield (
             f"The references are not used. That takes {FEWEST_UNITS} scored questions (those sampled "
-            "together count as one), and a reference run with results on other questions."
+            "together count as one), and a reference run with results beyond them."
+        )
+        return
+    if references["late"]:
+        yield (
+            "The references were chosen after the run began. Their interval holds only if the choice did "
+            "not depend on the results."
+        )
+    total = len(references["ids"])
+    held = {label: total - values.count(None) for label, values in references["values"].items()}
+    if thin := [f"{label} ({count:,})" for label, count in held.items() if 2 * count < total]:
+        yield (
+            f"References help less with results for under half of the {total:,} questions, matched by id, "
+            f"text and gold answer: {', '.join(thin)}."
         )

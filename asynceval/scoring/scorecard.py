@@ -115,7 +115,6 @@ def _use_references(card: Scorecard, run: RunResults, table: Table) -> None:
     card["notes"] += reference_notes(run, found, headline)
     if found:
         card["referenced"] = found
-        headline["full_benchmark"] = {"low": found["low"], "high": found["high"]}
 
 
 def _counts(outcomes: Counter[Outcome], worth: Column) -> Counts:

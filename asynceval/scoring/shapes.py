@@ -37,8 +37,6 @@ class Referenced(TypedDict):
     high: float
     labels: list[str]
     """Of the references that it rests on."""
-    without: Interval
-    """The full-benchmark interval of the plain mean."""
 
 
 class Caveat(TypedDict):
@@ -183,7 +181,7 @@ class Scorecard(TypedDict):
     caveats: list[Caveat]
     """What makes the score doubtful."""
     referenced: NotRequired[Referenced]
-    """With references. The headline keeps its plain `value`, and has this as its `full_benchmark`."""
+    """With references. The headline stays the plain mean, with its own intervals."""
     first_order: Estimate | None
     """Where options were rotated, the headline in their first order alone."""
     judge_mean: float | None

@@ -94,11 +94,10 @@ def _headline(card: Scorecard) -> RenderableType:
         )
         legend.append(f"Right means a judge's score {used}; in the last column, {instead}.")
     if found := card.get("referenced"):
-        legend.append(
-            f"With {counted(len(found['labels']), 'reference run')}, {_main_title(card).lower()} on the full "
-            f"benchmark is estimated at {percent(found['value'])}. The score above is the plain mean, whose "
-            f"own interval is {found['without']['low']:.1f}-{found['without']['high']:.1f}."
-        )
+        title = f"With {counted(len(found['labels']), 'reference')}"
+        estimate = text(percent(found["value"]), "bold"), "", "", f"{found['low']:.1f}-{found['high']:.1f}"
+        rows.insert(list(titles).index(card["headline"]) + 1, [title, *estimate])
+        legend.append(f"{title}: an estimate for the full benchmark. The row above it is the plain mean.")
     if card["first_order"]:
         rows.append(["In the first order", *columns.cells(card["first_order"])])
         legend.append("The options were rotated: a question is right only if it is right in every order.")
