@@ -2,8 +2,9 @@
 
 import asyncio
 import math
+import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from asynceval.core.errors import VideoError
@@ -16,6 +17,8 @@ from asynceval.store.history import History
 from asynceval.store.reading import FolderView
 
 ROUNDING = 1e-11
+SILENCE_SECONDS = 60
+"""How long runs wait for one that settles no question, before they go on without it."""
 _FEWEST_IMAGE_TOKENS = 16
 """A request that was billed less for each image did not arrive whole, and bounds nothing."""
 
@@ -45,6 +48,7 @@ class Budget:
         self._working: set[Ticket] = set()
         """Those that can end, and so bring a refund, without more money."""
         self._top_ups: deque[tuple[Ticket, float, asyncio.Future[None]]] = deque()
+        self._released: set[Ticket] = set()
         self._changed = asyncio.Event()
         self._billed: dict[object, int] = {}
 
@@ -94,8 +98,25 @@ class Budget:
         if self.limited and amount > 0:
             self._move(ticket, -min(amount, self._held.get(ticket, 0.0)))
 
+    def held_by(self, tickets: Iterable[Ticket]) -> float:
+        return sum(self._held.get(ticket, 0.0) for ticket in tickets)
+
+    def release(self, tickets: Iterable[Ticket]) -> None:
+        """Takes back what they hold. Each must ask again before it sends."""
+        for ticket in tickets:
+            self._move(ticket, -self._held.get(ticket, 0.0))
+            self._released.add(ticket)
+        self.review()
+
+    def may_ask_again(self, ticket: Ticket) -> bool:
+        """Once, if its money was taken back while its request was queued."""
+        released = ticket in self._released
+        self._released.discard(ticket)
+        return released
+
     def close(self, ticket: Ticket) -> None:
         if self.limited:
+            self._released.discard(ticket)
             self._held_in_all -= self._held.pop(ticket, 0.0)
             self.set_working(ticket, False)
 
@@ -146,6 +167,10 @@ class _Line:
     steps: Iterator[Step]
     upcoming: Step | None
     admitted: deque[tuple[Step, Ticket]] = field(default_factory=deque)
+    started: set[Ticket] = field(default_factory=set)
+    silent_since: float = 0.0
+    behind: bool = False
+    """The others have gone on without it. It holds no money ahead, and its share is set aside."""
     stalled: bool = False
     whole_worst_case: float = 0.0
 
@@ -191,7 +216,29 @@ class Admission:
                 await self._admit_next()
             finally:
                 self._nobody_admitting.set()
-        return line.admitted.popleft()
+        step, ticket = line.admitted.popleft()
+        if not line.started:
+            line.silent_since = time.monotonic()
+        line.started.add(ticket)
+        return step, ticket
+
+    def finish(self, plan: RunPlan, ticket: Ticket) -> None:
+        line = self._lines[plan]
+        line.started.discard(ticket)
+        line.silent_since, line.behind = time.monotonic(), line.behind and bool(line.admitted)
+        self._budget.close(ticket)
+
+    def pass_silent_runs(self) -> Iterator[RunPlan]:
+        """Those whose reservations keep another run idle. A batch is silent for hours, and is waited for."""
+        lines = self._lines.values()
+        if not any(line.upcoming and not line.started for line in lines):
+            return
+        for plan, line in self._lines.items():
+            silent = line.started and time.monotonic() - line.silent_since > SILENCE_SECONDS
+            if silent and not line.behind and not any(model.batch for model in plan.models):
+                line.behind = True
+                self._budget.release([*line.started, *(ticket for _, ticket in line.admitted)])
+                yield plan
 
     def leave(self, plan: RunPlan, *, stalled: bool) -> None:
         line = self._lines[plan]
@@ -205,8 +252,7 @@ class Admission:
         needs = f"could cost {dollars(self._refused)} at worst" if self._refused else "might not fit"
         message = (
             f"Stopped to stay within the budget of {dollars(budget.cap)}: {dollars(budget.spent)} is spent"
-            f"{kept}, and the next question {needs}. "
-            "Raise --budget to continue, or lower --max-output-tokens."
+            f"{kept}, and the next question {needs}. Raise --budget to continue."
         )
         if unknown := sum(line.folder.history.without_usage for line in self._lines.values()):
             message += f" {without_usage(unknown)}"
@@ -223,7 +269,11 @@ class Admission:
         }
 
         def prices(tight: bool) -> dict[RunPlan, tuple[float, int | None]]:
-            return {plan: price(tight) for plan, price in pricings.items() if self._lines[plan].upcoming}
+            return {
+                plan: (0.0, None) if line.behind else price(tight)
+                for plan, price in pricings.items()
+                if (line := self._lines[plan]).upcoming
+            }
 
         def total(tight: bool = False) -> float:
             return sum(amount for amount, _ in prices(tight).values()) + self._set_aside()
@@ -262,13 +312,15 @@ class Admission:
 
     def _set_aside(self) -> float:
         """What stalled runs have left of their shares, which go by what each run could cost."""
-        stalled = [line for line in self._lines.values() if line.stalled and line.whole_worst_case]
+        stalled = [
+            one for one in self._lines.values() if (one.stalled or one.behind) and one.whole_worst_case
+        ]
         if not stalled:
             return 0.0
         covered = min(1.0, self._budget.cap / sum(line.whole_worst_case for line in self._lines.values()))
-        return sum(
-            max(0.0, covered * line.whole_worst_case - line.folder.history.spend.total) for line in stalled
-        )
+        taken = (line.folder.history.spend.total + self._budget.held_by(line.started) for line in stalled)
+        shares = (covered * line.whole_worst_case for line in stalled)
+        return sum(max(0.0, share - used) for share, used in zip(shares, taken, strict=True))
 
 
 _FREE = Ticket()
@@ -277,5 +329,6 @@ _FREE = Ticket()
 def without_usage(replies: int) -> str:
     return (
         f"{counted(replies, 'reply', 'replies')} came without token usage, so each counts at its worst case, "
-        "far above what it is likely to cost. Have the host report usage, or lower --max-output-tokens."
+        "far above what it is likely to cost. Have the host report usage, or start a new run with a lower "
+        "--max-output-tokens."
     )

@@ -236,6 +236,8 @@ class Execution:
                 f"The judge stopped. The replies are kept, and are judged on the next run. {error}"
             ) from None
         except OutOfBudget:
+            if self._budget.may_ask_again(started.ticket):
+                return await self._send(request, paid, started, place)
             if paid.failure:
                 cap = dollars(self._budget.cap)
                 paid.give_up(Cause.BUDGET, f"{paid.failure.message} (a retry would not fit in {cap})")
@@ -380,7 +382,7 @@ class Execution:
         elif not isinstance(error, Halted):
             self._crash = self._crash or error
             self.close("model", "judge")
-        self._budget.close(started.ticket)
+        self._shared.admission.finish(self.plan, started.ticket)
         self._room.set()
 
 

@@ -18,7 +18,7 @@ from asynceval.core.request import Text
 from asynceval.core.results import RunResults
 from asynceval.core.settings import Invocation
 from asynceval.engine.batching import Batchers
-from asynceval.engine.budget import Admission, Budget, OutOfBudget, Ticket
+from asynceval.engine.budget import SILENCE_SECONDS, Admission, Budget, OutOfBudget, Ticket
 from asynceval.engine.plan import RunPlan
 from asynceval.engine.planning import media_library
 from asynceval.engine.progress import Progress, opening_notices
@@ -96,7 +96,7 @@ class Runner:
                 self._executions.append(execution := Execution(plan, folder, shared))
                 if isinstance(error, RunStopped):
                     execution.stall(error)
-            stops = await self._work(pools, budget, ours)
+            stops = await self._work(shared, ours)
             done = all(one.tracker.finished and one.plan.purpose == "run" for one in self._executions)
             if done and not (self.interrupted or keeps_uploads):
                 await self.delete_uploads(plans, pools)
@@ -143,9 +143,9 @@ class Runner:
         folder.record(plan.invocation | {"time": time.time()})
         return True
 
-    async def _work(self, pools: Pools, budget: Budget, ours: set[RunPlan]) -> dict[RunPlan, StopRecord]:
-        executions = self._executions
-        watching = asyncio.create_task(self._note_waits())
+    async def _work(self, shared: Shared, ours: set[RunPlan]) -> dict[RunPlan, StopRecord]:
+        executions, pools, budget = self._executions, shared.pools, shared.budget
+        watching = asyncio.create_task(self._watch(shared.admission))
         try:
             if self.interrupted:
                 self.wind_down()
@@ -170,9 +170,14 @@ class Runner:
                     one.folder.record(stops[one.plan])
         return stops
 
-    async def _note_waits(self) -> None:
+    async def _watch(self, admission: Admission) -> None:
         while True:
             await asyncio.sleep(1)
+            for plan in admission.pass_silent_runs():
+                self.notify(
+                    f"{plan.manifest['label']} on {plan.manifest['layout']['title']} has finished no "
+                    f"question for {SILENCE_SECONDS} s. Its share of the budget is kept; the others go on."
+                )
             trying_judges = not all(aside.done() for aside in self._asides)
             for execution in self._executions:
                 execution.tracker.note_wait("the judge's trial" if trying_judges else execution.waiting_for)

@@ -11,7 +11,7 @@ from asynceval import UsageError, load_run
 from asynceval.config.building import build_suite
 from asynceval.pool import Pool
 from tests.release.test_release import RELEASE
-from tests.rig import Session, command, completion, error, number_of, scripted, write_questions
+from tests.rig import Session, command, completion, error, number_of, scripted, until, write_questions
 
 TWO = ["openai-compatible/a", "openai-compatible/b"]
 CENT = {"price": "0,1000", "max_output_tokens": 10}
@@ -265,3 +265,49 @@ async def test_a_quote_names_an_experiment_once_and_the_table_owns_up_to_copies(
         Path(task["data"]).unlink()
     said = (await cli("resume", "new", status=2)).stderr
     assert "long.jsonl" in said and "short.jsonl" in said
+
+
+@pytest.mark.parametrize("concurrency", [1, 4])
+async def test_a_hanging_model_holds_up_no_other_and_catches_up(tmp_path, monkeypatch, concurrency):
+    monkeypatch.setattr("asynceval.engine.budget.SILENCE_SECONDS", 0)
+    other_is_done = asyncio.Event()
+
+    async def answer(body):
+        if sum(sent["model"] == "a" for sent in server.bodies) == 60:
+            other_is_done.set()
+        if body["model"] == "b":
+            await other_is_done.wait()
+        return completion("A", tokens=(50, 1))
+
+    # Ten worst cases for each model, and a reply costs a tenth of one.
+    options = {"data": write_questions(tmp_path / "q.jsonl", 60), "budget": 0.2, **CENT}
+    async with scripted(answer) as server:
+        session = Session(model=TWO, base_url=server.url, concurrency=concurrency, **options)
+        await session
+    assert scored(session) == [60, 60]
+    assert any("the others go on" in notice for notice in session.notices)
+
+
+async def test_the_others_leave_a_hanging_model_its_share(tmp_path, monkeypatch):
+    monkeypatch.setattr("asynceval.engine.budget.SILENCE_SECONDS", 0)
+    back = asyncio.Event()
+
+    async def answer(body):
+        if body["model"] == "b":
+            await back.wait()
+        return completion("A", tokens=(50, 2))
+
+    def sent(name):
+        return sum(body["model"] == name for body in server.bodies)
+
+    options = {"data": write_questions(tmp_path / "q.jsonl", 200), "budget": 0.2, **CENT}
+    async with scripted(answer) as server:
+        session = Session(model=TWO, base_url=server.url, concurrency=2, **options)
+        running = asyncio.create_task(session.run())
+        await until(lambda: sent("a") >= 46)
+        await asyncio.sleep(0.1)
+        assert sent("a") <= 50
+        back.set()
+        await running
+    assert min(scored(session)) >= 44
+    assert 0.18 <= sum(run.spend.total for run in session.runs) <= 0.2 + 1e-9
