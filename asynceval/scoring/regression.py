@@ -38,7 +38,7 @@ class Regression:
         """`units` are numbered from 0 in order. `known` has a column for each reference, NaN in its gaps."""
         self._units, self._strata, self._count = units, strata, int(units[-1]) + 1
         self._weights = weights = weights * self._count / weights.sum()
-        held = ~np.isnan(known)
+        self._held = held = ~np.isnan(known)
         means = weights @ np.where(held, known, 0) / np.maximum(weights @ held, 1e-12)
         self._known = np.where(held, known - means, 0)
         self._reach = np.where(held, units[:, None] + 1, 0).max(axis=0)
@@ -74,7 +74,7 @@ class Regression:
         variance = float((1 / n - 1 / count) * spread)
         own = slice(2, 2 + len(used))
         parts = x[:, own] * (slopes[own] + slopes[1] / len(used))
-        variance += self._beyond_reach(self._reach[used], parts, residuals)
+        variance += self._beyond_reach(self._dense_reach(rows, used), parts, residuals)
         doubt = (critical_value(n - 1) / Z) ** 2 if self._unit_size > 1 else 1
         return Fit(mean, wilson(mean, most / (variance * doubt)), variance, used.tolist())
 
@@ -85,6 +85,12 @@ class Regression:
         each = _REFERENCE_PENALTY * len(used) if len(used) > 1 else 1e9  # A lone one is the mean already.
         penalties = [0, _MEAN_PENALTY, *[each] * len(used), *[_STRATUM_PENALTY] * len(self._largest)]
         return np.column_stack([np.ones(len(rows)), known.mean(axis=1), known, strata]), np.array(penalties)
+
+    def _dense_reach(self, rows: Column, used: Column) -> Column:
+        """How far each would reach if it went on as densely as in the sample. Stray later ones add little."""
+        held = self._held[:, used]
+        dense: Column = self._count * held.mean(axis=0) / np.maximum(held[rows].mean(axis=0), 1e-12)
+        return dense.clip(self._units[rows[-1]] + 1, self._reach[used])
 
     def _beyond_reach(self, reach: Column, parts: Column, residuals: Column) -> float:
         """A reference that is a longer prefix of the same order knows its own mean only as a sample does."""

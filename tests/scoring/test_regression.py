@@ -41,10 +41,11 @@ def test_few_units_or_a_reference_that_ends_with_the_sample_give_nothing(held, c
     assert fit(values, np.where(np.arange(1000) < held, values, np.nan), count) is None
 
 
-def test_a_twin_on_a_longer_prefix_is_worth_that_prefix_and_no_more():
-    values = np.arange(4000) % 2.0
-    found = fit(values, np.where(np.arange(4000) < 400, values, np.nan), 300)
-    assert 1 < found.variance / (0.25 * (1 / 400 - 1 / 4000)) < 1.15
+@pytest.mark.parametrize("strays", [[], [2001, 3998], range(1000, 4000, 15)])
+def test_a_twin_on_a_longer_prefix_is_worth_what_it_holds_and_no_more(strays):
+    values, held = np.arange(4000) % 2.0, np.isin(np.arange(4000), [*range(400), *strays])
+    found = fit(values, np.where(held, values, np.nan), 300)
+    assert 1 < found.variance / (0.25 * (1 / held.sum() - 1 / 4000)) < 1.15
 
 
 def test_questions_that_repeat_within_a_unit_add_no_certainty():
@@ -65,7 +66,7 @@ def test_an_audit_of_a_sample_estimates_the_second_judge_on_the_whole_run():
 @pytest.mark.parametrize(("second", "noted"), [("+" * 39, True), ("+" * 99 + "u", False)])
 def test_a_tiny_or_a_full_audit_has_no_estimate(second, noted):
     audit = audit_judges(make_run(marked("+-" * 50)), make_run(marked(second)))
-    assert (audit["whole_run"], any("sample of 40" in note for note in audit["notes"])) == (None, noted)
+    assert (audit["whole_run"], any("at least 40" in note for note in audit["notes"])) == (None, noted)
 
 
 def first_look(runs, later=()):
