@@ -105,6 +105,7 @@ def test_a_quote_forecasts_the_gain_from_how_well_the_references_predict_each_ot
         for count in (0, 2, 4)
     )
     assert 2 * two < none and 0.9 * none < one < none
+    assert "±5 takes about 1" in command(*plan, "--precision", 5).stdout
     assert "With 2 references, ±5 takes about" in command(*plan, "--precision", 5, *both).stdout
 
 

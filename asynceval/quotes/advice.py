@@ -26,7 +26,10 @@ def advice(
     """`bundle_costs` are those of a first and a later question on a video, as shares of one now."""
     references, everything = plan.invocation.get("references"), plan.invocation["population"]["questions"]
     asked = sum(not question.rotation_of for question in covered)
-    if references and covered:
+    if plan.precision and covered and not references:
+        needed = _needed(plan, plan.precision, None)
+        yield f"±{plan.precision:g} takes about {needed:,} questions. The quote is for {asked:,}."
+    elif references and covered:
         helped, plain = (expected(plan, covered, one).margin_full_benchmark for one in (references, None))
         given = counted(len(references["values"]), "reference")
         if plan.precision:
