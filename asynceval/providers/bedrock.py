@@ -36,6 +36,7 @@ class Aws(JsonProvider):
 
     key_envs = ("AWS_BEARER_TOKEN_BEDROCK",)
     price_list = "aws"
+    _served_by_gateways = False
     request_id_header = "x-amzn-requestid"
     error_rules = (
         Rule(DAY_SPENT, (429,), message="per day"),

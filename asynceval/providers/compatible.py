@@ -96,11 +96,6 @@ class Compatible(JsonProvider):
     def path(self, access: Access) -> str:
         return "/chat/completions"
 
-    def own_headers(self, access: Access) -> dict[str, str]:
-        # A LiteLLM proxy would otherwise buy a failed request twice more, unseen by the budget.
-        may_be_gateway = access.base_url != self.default_base_url
-        return super().own_headers(access) | ({"x-litellm-num-retries": "0"} if may_be_gateway else {})
-
     def stream_fold(self) -> type[Fold]:
         return ChatFold
 

@@ -58,6 +58,7 @@ class JsonProvider(Profile):
     error_rules: ClassVar[tuple[Rule, ...]] = ()
     quota_headers: ClassVar[tuple[QuotaHeader, ...]] = OPENAI_STYLE
     request_id_header: ClassVar[str] = "x-request-id"
+    _served_by_gateways: ClassVar[bool] = True
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -157,8 +158,11 @@ class JsonProvider(Profile):
 
     def headers(self, access: Access) -> dict[str, str]:
         users = {name.lower(): value for name, value in self.model.headers.items()}
+        may_be_gateway = self._served_by_gateways and access.base_url != self.default_base_url
         return {
             "content-type": "application/json",
+            # A LiteLLM proxy would otherwise buy a failed request twice more, unseen by the budget.
+            **({"x-litellm-num-retries": "0"} if may_be_gateway else {}),
             **self.own_headers(access),
             **dict(access.headers),
             **users,

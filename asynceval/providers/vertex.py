@@ -40,6 +40,7 @@ class Vertex(JsonProvider):
     base_url_suffixes: ClassVar[tuple[str, ...]] = ("/v1beta1", "/v1")
     key_envs = ("GOOGLE_OAUTH_ACCESS_TOKEN",)
     price_list = "google"
+    _served_by_gateways = False
     shutdowns: ClassVar[Mapping[str, str]] = {
         "2026-10-20": "gemini-2.5-flash gemini-2.5-flash-lite gemini-2.5-pro",
         "2026-11-30": "claude-sonnet-4-5",

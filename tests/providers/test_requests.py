@@ -182,6 +182,7 @@ def test_only_options_that_can_change_a_reply_belong_in_its_key():
 
 
 @pytest.mark.parametrize(("base_url", "retries"), [(None, None), ("http://127.0.0.1:4000/v1", "0")])
-def test_a_gateway_is_asked_not_to_retry_unseen(base_url, retries):
-    host = provider("openai/m", base_url=base_url)
+@pytest.mark.parametrize("name", ["openai", "anthropic", "gemini"])
+def test_a_gateway_is_asked_not_to_retry_unseen(name, base_url, retries):
+    host = provider(f"{name}/m", base_url=base_url)
     assert host.build(QUESTION, access(host)).headers.get("x-litellm-num-retries") == retries
