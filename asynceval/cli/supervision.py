@@ -40,8 +40,10 @@ def run_plans(plans: Sequence[RunPlan], invocation: Invocation) -> tuple[list[Ru
 
 def announce(plans: Sequence[RunPlan], qualifier: str = "") -> None:
     for plan in plans[:_RUNS_NAMED]:
-        name, size = f"{plan.manifest['label']} on {plan.manifest['layout']['title']}", len(plan.entries)
-        notify(f"{name}: {qualifier}{counted(size, 'question')}, saved in {plan.path}")
+        name = f"{plan.manifest['label']} on {plan.manifest['layout']['title']}"
+        size = sum(not entry.question.rotation_of for entry in plan.entries)
+        orders = f" in {len(plan.entries):,} orders of their options" * (size < len(plan.entries))
+        notify(f"{name}: {qualifier}{counted(size, 'question')}{orders}, saved in {plan.path}")
     if plans[_RUNS_NAMED:]:
         notify(f"And {counted(len(plans) - _RUNS_NAMED, 'more run')}, in {plans[-1].path.parent}")
 

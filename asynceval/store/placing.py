@@ -44,7 +44,7 @@ def check_continues(ours: Manifest, path: Path) -> None:
     if is_run and (differences := _differences(ours, read_manifest(path))):
         raise UsageError(
             f"{path} holds a run whose requests differ: {'; '.join(differences)}. "
-            "Choose another --out, or leave it out to get a folder for these settings."
+            "Choose another --out for `asynceval run`, or leave it out to get a folder for these settings."
         )
 
 
