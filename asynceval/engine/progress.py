@@ -280,8 +280,9 @@ def opening_notices(plan: RunPlan, folder: FolderView, *, alone: bool) -> Iterat
         if alone or label != plan.manifest["label"]:
             date = time.strftime("%Y-%m-%d %H:%M", time.localtime(history.last_reply_time))
             yield (
-                f"Nothing was asked: {plan.path} already holds every reply, as '{label}', the last from "
-                f"{date}. If the server now has other weights under that name, add --checkpoint NAME."
+                f"Nothing was asked of the model: {plan.path} already holds every reply, as '{label}', "
+                f"the last from {date}. If the server now has other weights under that name, "
+                "add --checkpoint NAME."
             )
     if plan.invocation["budget"] is not None and history.spend.unpriced:
         yield (
