@@ -11,7 +11,7 @@ from asynceval.check.evidence import Evidence, Return
 from asynceval.check.findings import picture
 from asynceval.check.materials import write_materials
 from asynceval.check.summary import Summary, summarise
-from asynceval.check.trials import OUTPUT_CAP, STAGES, Stage, Trial, trials
+from asynceval.check.trials import OUTPUT_CAP, STAGES, STREAM_CAP, Stage, Trial, trials
 from asynceval.core.errors import UsageError
 from asynceval.core.reasoning import split_reasoning
 from asynceval.core.reply import Cause, Usage
@@ -75,12 +75,13 @@ class Check:
         )
         # A host refuses a thinking budget that is above the cap.
         under_cap = {key: value for key, value in model.provider_options.items() if key != "thinking_budget"}
+        brief = min(STREAM_CAP, model.max_output_tokens)
         offered = {"video": provider.takes_video, "stream": provider.can_stream}
         changes: dict[Stage, dict[str, Any]] = {
             "control": {"frames": count},
             "frames": {"frames": count},
             "cap": _text_only(shared, max_output_tokens=OUTPUT_CAP, provider_options=under_cap),
-            "stream": _text_only(shared, stream=True),
+            "stream": _text_only(shared, stream=True, max_output_tokens=brief, provider_options=under_cap),
             "video": {"input": "video", "audio": True},
         }
         plans = {}
@@ -89,7 +90,7 @@ class Check:
                 ids = tuple(name for name, trial in asked.items() if trial.stage == stage)
                 config = shared.replace(out=folder / stage, ids=ids, **changes[stage])
                 (plan,) = make_plans([config], notify if stage == "control" else lambda _: None)
-                plans[stage] = replace(plan, experiment=folder, tests_cap=stage == "cap")
+                plans[stage] = replace(plan, experiment=folder, tests_cap=stage in ("cap", "stream"))
         return cls(folder, shared, provider, asked, plans)
 
     async def carry_out(self, runner: Runner) -> Summary:

@@ -32,6 +32,8 @@ GREETING = "Say hello, in one short sentence."
 
 BEEP_COUNT = 5
 OUTPUT_CAP = 32
+STREAM_CAP = 256
+"""Only the stream's end matters, and a weak model can ramble for minutes."""
 USUAL_FRAME_LIMIT = 32
 """What vLLM keeps of a video unless it is started otherwise."""
 

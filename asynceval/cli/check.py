@@ -35,7 +35,7 @@ def check(as_json: bool, **flags: Any) -> None:
     from asynceval.cli.supervision import supervise
 
     planned = Check.plan(settings(flags, defaults={"task": "custom"}), notify)
-    summary, interrupted = asyncio.run(supervise(planned.carry_out))
+    summary, interrupted = asyncio.run(supervise(planned.carry_out, f"--out {planned.folder} continues"))
     show(summary, summary_view, as_json=as_json)
     if summary["stopped"]:
         notify(f"{summary['stopped']} To continue this check, add --out {summary['path']}")

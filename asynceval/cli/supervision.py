@@ -65,7 +65,9 @@ def report_spending(
     notify(words)
 
 
-async def supervise(job: Callable[[Runner], Awaitable[T]]) -> tuple[T, bool]:
+async def supervise(
+    job: Callable[[Runner], Awaitable[T]], to_continue: str = "the same command continues the run"
+) -> tuple[T, bool]:
     runner = Runner(notify)
     work = asyncio.ensure_future(job(runner))
     progress = asyncio.create_task(display(lambda: runner.progress, messages(), notify))
@@ -88,7 +90,7 @@ async def supervise(job: Callable[[Runner], Awaitable[T]]) -> tuple[T, bool]:
             progress.cancel()
             await asyncio.wait([progress])
     if work.cancelled():
-        notify("Stopped. Every reply that arrived is kept, and the same command continues the run.")
+        notify(f"Stopped. Every reply that arrived is kept, and {to_continue}.")
         raise click.exceptions.Exit(INTERRUPTED)
     return work.result(), runner.interrupted
 

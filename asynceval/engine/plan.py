@@ -132,7 +132,7 @@ class RunPlan:
     prompter: Prompter | None
     """None if the replies are all there is to be, and only grading is left."""
     tests_cap: bool = False
-    """Its replies are meant to be cut off."""
+    """Its replies may be cut off on purpose."""
     purpose: Literal["run", "probe", "audit"] = "run"
     """A probe asks one question and an audit adds verdicts. Neither changes what a folder's score covers."""
     precision: float | None = None

@@ -156,12 +156,12 @@ def test_every_provider_can_be_checked(provider):
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "bedrock"])
-def test_a_thinking_budget_is_left_out_of_the_cap_trial_alone(provider):
+def test_a_thinking_budget_is_left_out_of_the_trials_with_a_low_cap_alone(provider):
     plans = planned(f"{provider}/claude-haiku-4-5", {"thinking_budget": 2048}, frames=3, max_side=64).plans
     thinks = {
         stage: "thinking_budget" in plan.models[0].settings.provider_options for stage, plan in plans.items()
     }
-    assert [stage for stage in plans if not thinks[stage]] == ["cap"]
+    assert {stage for stage in plans if not thinks[stage]} == plans.keys() & {"cap", "stream"}
 
 
 @pytest.mark.parametrize(("size", "tokens"), [({}, 280), ({"frames": 3}, 1120)])
@@ -230,3 +230,8 @@ def test_a_folder_of_other_files_is_left_alone(tmp_path):
         flags = ("--model", "openai-compatible/m", "--base-url", server.url, "--out", tmp_path)
         assert "other files" in command("check", *flags, status=2).stderr
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_rambling_model_cannot_draw_out_the_trial_of_a_stream():
+    plans = planned("openai-compatible/m", frames=3, max_side=64).plans
+    assert plans["stream"].invocation["max_output_tokens"] == 256
