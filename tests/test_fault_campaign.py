@@ -9,9 +9,10 @@ from benchmarks.faults.scenarios import SCENARIOS
 from benchmarks.faults.stage import COMPLETE, Campaign
 from benchmarks.faults.verdicts import Broken, Skipped
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the campaign sends POSIX signals")
-
-BY_DEFAULT = ("kills", "batch-kills", "faults", "ctrl-c", "journal-cut")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform == "win32", reason="the campaign sends POSIX signals"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -20,9 +21,7 @@ def campaign():
     return Campaign(quick=True)
 
 
-@pytest.mark.parametrize(
-    "name", [name if name in BY_DEFAULT else pytest.param(name, marks=pytest.mark.slow) for name in SCENARIOS]
-)
+@pytest.mark.parametrize("name", SCENARIOS)
 async def test_scenario(campaign, name):
     try:
         await SCENARIOS[name](campaign)
@@ -37,21 +36,18 @@ async def test_the_audit_notices_replies_that_are_bought_again(campaign):
             await stage.run(out=stage.folder / "forgetful")
 
 
-@pytest.mark.slow
 async def test_the_audit_notices_replies_that_miss_the_journal(campaign):
     async with campaign.stage(6, latency=0) as stage:
         with pytest.raises(Broken, match="not journalled"):
             await stage.run(out=stage.folder / "elsewhere")
 
 
-@pytest.mark.slow
 async def test_the_audit_notices_a_bill_above_the_count(campaign):
     async with campaign.stage(6, latency=0) as stage:
         with pytest.raises(Broken, match="billed"):
             await stage.run(price="1,3.9")
 
 
-@pytest.mark.slow
 async def test_the_audit_notices_other_scores_and_other_frames(campaign):
     async with campaign.stage(latency=0) as stage:
         stage.simulator.configure(JUDGE, reply='{"score": 0}')
@@ -62,7 +58,6 @@ async def test_the_audit_notices_other_scores_and_other_frames(campaign):
             await stage.finish(quality=84)
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="open files are counted in /proc")
 async def test_a_short_soak_keeps_files_and_sockets_flat():
     from benchmarks import soak

@@ -203,6 +203,7 @@ def test_real_folders_are_quoted(real_data, model, judge, task, count):
     assert (quote["runs"][0]["parties"][0]["requests"], quote["runs"][0]["unreadable"]) == (count, {})
 
 
+@pytest.mark.slow
 def test_the_demo_shows_that_the_simulated_model_reads_pixels():
     assert "SIMULATED" in command("demo").stdout
     cards = json.loads(command("score", "asynceval-demo/gameplayqa", "--json").stdout)

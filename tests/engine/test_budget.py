@@ -146,6 +146,7 @@ async def test_precision_stops_at_the_same_place_whichever_replies_are_fast(tmp_
     assert (cards[0]["complete"], cards[0]["stop"]["reason"]) == (True, "precision")
 
 
+@pytest.mark.slow
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
 @given(
     prices=st.tuples(st.floats(0.1, 50), st.floats(0.1, 200)),
