@@ -6,8 +6,10 @@ import shutil
 import site
 import subprocess
 import sys
+import threading
 import venv
 import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -42,6 +44,28 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
+class Cloud(BaseHTTPRequestHandler):
+    """Bedrock's Converse and Vertex's Gemini, which the simulator does not serve."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        if self.path.endswith("/converse"):
+            reply = {"output": {"message": {"content": [{"text": "A"}]}}, "stopReason": "end_turn"}
+        else:
+            reply = {"candidates": [{"content": {"parts": [{"text": "A"}]}, "finishReason": "STOP"}]}
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+
+@pytest.fixture
+def cloud_url():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Cloud) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
 def test_a_wheel_runs_the_demo_outside_the_checkout(wheel, tmp_path):
     assert "asynceval/py.typed" in zipfile.ZipFile(wheel).namelist()
     assert "SIMULATED" in call(environment(tmp_path / "env", wheel), "demo", cwd=tmp_path)
@@ -49,7 +73,7 @@ def test_a_wheel_runs_the_demo_outside_the_checkout(wheel, tmp_path):
 
 
 @pytest.mark.usefixtures("keys")
-def test_a_git_install_runs_the_demo_and_the_shipped_configs(tmp_path, simulator_url):
+def test_a_git_install_runs_the_demo_and_the_shipped_configs(tmp_path, simulator_url, cloud_url):
     asynceval = environment(tmp_path / "env", f"git+{ROOT.as_uri()}")
     call(asynceval, "demo", cwd=tmp_path)
     data = {task: tmp_path / "asynceval-demo" / "data" / task for task in ("video-tt", "gameplayqa")}
@@ -58,6 +82,8 @@ def test_a_git_install_runs_the_demo_and_the_shipped_configs(tmp_path, simulator
         text = config.read_text(encoding="utf-8")
         _, *flags = plan_of(config, data, tmp_path, simulator_url)
         flags[flags.index(config)] = copy
+        if config.stem in ("bedrock", "vertex"):
+            flags[flags.index("--base-url") + 1] = cloud_url
         if "[[models]]" in text:  # Each protocol has its own root, so one --base-url cannot serve them all.
             del flags[flags.index("--base-url") : flags.index("--base-url") + 2]
             models, _, judge = text.partition("[judge]")
