@@ -6,7 +6,6 @@ import shutil
 import site
 import subprocess
 import sys
-import threading
 import venv
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +13,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.conftest import ROOT
+from tests.loopback import serving
 from tests.test_docs import CONFIGS, blocks, keys, plan_of  # noqa: F401
 
 pytestmark = pytest.mark.slow
@@ -60,10 +60,8 @@ class Cloud(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def cloud_url():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Cloud) as server:
-        threading.Thread(target=server.serve_forever).start()
+    with serving(ThreadingHTTPServer(("127.0.0.1", 0), Cloud)) as server:
         yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_a_wheel_runs_the_demo_outside_the_checkout(wheel, tmp_path):

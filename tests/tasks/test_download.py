@@ -2,7 +2,6 @@
 
 import json
 import random
-import threading
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,6 +11,7 @@ from huggingface_hub import close_session, constants
 from asynceval.core.errors import UsageError
 from asynceval.tasks import load_task
 from asynceval.tasks.download import Download
+from tests.loopback import serving
 from tests.tasks.builders import (
     as_csv,
     as_parquet,
@@ -32,7 +32,7 @@ VIDEOS = {name: random.Random(name).randbytes(SIZE) for name in "abcde"}
 
 @pytest.fixture(autouse=True)
 def hub(monkeypatch, tmp_path):
-    with Hub() as server:
+    with serving(Hub()) as server:
         # The client reads its environment once, on import.
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
@@ -44,9 +44,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setenv("HF_TOKEN", "hf_stranger")
         monkeypatch.setenv("ASYNCEVAL_CACHE_DIR", str(tmp_path / "cache"))
         close_session()
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
-        server.shutdown()
         close_session()
 
 
