@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from types import MappingProxyType
 
+from asynceval.core.signed_urls import unsigned
+
 NOTHING: Mapping[str, str] = MappingProxyType({})
 
 
@@ -18,7 +20,7 @@ class Source:
 
     @property
     def name(self) -> str:
-        return PurePath(self.member or self.path).name
+        return PurePath(self.member or unsigned(self.path)).name
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 from asynceval.core.reply import Failure, Reply
+from asynceval.core.signed_urls import signatures_masked
 
 MASK = "[redacted]"
 SHORTEST_IN_REPLY = 8
@@ -57,7 +58,7 @@ class Redactor:
                     self.add(spelling, credential=bool(CREDENTIAL_NAME.search(name)))
 
     def message(self, text: str) -> str:
-        text = _masked(text, self._long)
+        text = signatures_masked(_masked(text, self._long), MASK)
         for secret in self._short:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
         return text

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from asynceval.core.errors import UsageError
-from tests.rig import Session, command, completion, scripted, write_questions
+from tests.rig import Session, command, completion, error, number_of, scripted, write_questions
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 URL = "http://127.0.0.1:1/clips/{}.mp4?v=1"
@@ -25,6 +25,30 @@ async def test_a_video_by_url_is_passed_on_recorded_and_not_bought_again(tmp_pat
     assert "The host fetches 2 videos by URL" in session.runs[0].invocation["deviations"][0]
     assert quote["largest_unit_usd"] > 1
     assert "media_dropped" not in json.dumps(card["caveats"])
+
+
+async def test_a_url_that_is_signed_again_is_not_bought_again_and_no_signature_is_stored(tmp_path):
+    def signed(expires):
+        url = f"{URL}&Expires={expires}&Signature=SECRET{expires}"
+        return write_questions(tmp_path / "q.jsonl", 4, video=url.format)
+
+    def answer(body):
+        url = body["messages"][0]["content"][0]["video_url"]["url"]
+        expired = number_of(body) == 3 and url.endswith("SECRET1")
+        return error(400, f"Cannot download the video at {url}.") if expired else "A"
+
+    async with scripted(answer) as server:
+        options = {"base_url": server.url, "input": "video"}
+        assert not (await Session(data=signed(1), **options))["complete"]
+        server.bodies.clear()
+        card = await (session := Session(data=signed(2), **options))
+    assert card["complete"]
+    assert server.asked == [3]
+    assert "Expires=2&Signature=SECRET2" in json.dumps(server.bodies)
+    stored = "".join(file.read_text() for file in session.runs[0].path.iterdir())
+    assert URL.format(3) in stored
+    assert "Cannot download the video" in stored
+    assert "SECRET" not in stored
 
 
 @pytest.mark.parametrize(
