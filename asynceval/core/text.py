@@ -15,6 +15,12 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
+def abridged(text: str, characters: int) -> str:
+    """On one line, and cut between words: half of an echoed key would escape redaction."""
+    text = " ".join(text.split())
+    return text if len(text) <= characters else text[:characters].rpartition(" ")[0] + " ..."
+
+
 def counted(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

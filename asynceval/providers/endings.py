@@ -6,6 +6,7 @@ from dataclasses import replace
 from asynceval.core.reasoning import split_reasoning
 from asynceval.core.reply import Action, Cause, Failure, Reply, ReplyStatus
 from asynceval.core.settings import Model
+from asynceval.core.text import abridged
 
 _NORMAL = {
     "stop", "completed", "complete", "end_turn", "stop_sequence", "eos", "eos_token", "end", "normal",
@@ -79,8 +80,9 @@ def ended(reply: Reply, model: Model, normal_finish: str | None) -> Reply | Fail
             return replace(reply, status=_STATUSES[reason])
         if reason in _FAULTS:
             return fault(reply, Cause.SERVER, f"The server broke off the reply (finish reason: {reason}).")
+        as_written = abridged(reply.finish or "", 80)
         unknown = (
-            f"The reply ended for an unknown reason, {reason[:80]!r}, so it is not graded. If that is a "
+            f"The reply ended for an unknown reason, {as_written!r}, so it is not graded. If that is a "
             f"normal end at this host, give it with {model.flag('provider-option')} normal_finish=REASON."
         )
         return fault(reply, Cause.FINISH, unknown, BILLED_ATTEMPTS)

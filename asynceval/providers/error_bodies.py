@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 
-from asynceval.core.text import printable
+from asynceval.core.text import abridged, printable
 from asynceval.providers.bodies import Json
 from asynceval.providers.parsing import number, parse_json, seconds, string, table, tables
 from asynceval.providers.quota_headers import reset_in
@@ -40,10 +40,7 @@ class ApiError:
 
     @property
     def summary(self) -> str:
-        text = " ".join(self.message.split())
-        if len(text) > _SHOWN_CHARACTERS:
-            # Cut between words: half of an echoed key would escape redaction.
-            text = text[:_SHOWN_CHARACTERS].rpartition(" ")[0] + " ..."
+        text = abridged(self.message, _SHOWN_CHARACTERS)
         code = f" ({self.codes[0]})" if self.codes else ""
         return printable(f"HTTP {self.status}{code}: {text or 'no message'}")
 

@@ -209,7 +209,7 @@ def test_a_fault_inside_a_success_is_billed_and_never_graded(name, change, cause
 def test_an_unknown_finish_reason_can_be_declared_normal():
     failure = read(CHAT, chat("B", "Done"))
     assert failure.maybe_billed
-    assert "'done'" in failure.message
+    assert "'Done'" in failure.message
     assert "--provider-option normal_finish=" in failure.message
     assert read(CHAT, chat("B", "Done"), normal_finish="done").status == "answered"
 

@@ -51,6 +51,16 @@ async def test_a_url_that_is_signed_again_is_not_bought_again_and_no_signature_i
     assert "SECRET" not in stored
 
 
+async def test_a_key_in_an_unknown_finish_reason_is_masked(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOST_KEY", key := "Key" + "AbCd" * 10)
+    async with scripted(completion("A", finish=f"Denied {key} and then, once more, denied {key}")) as server:
+        data = write_questions(tmp_path / "q.jsonl", 1)
+        await (session := Session(data=data, base_url=server.url, api_key_env="HOST_KEY", patience=1))
+    stored = (session.runs[0].path / "journal.jsonl").read_text()
+    assert "Denied [redacted]" in stored
+    assert "keyabcd" not in stored.lower()
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "said"),
     [
