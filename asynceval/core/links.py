@@ -4,9 +4,8 @@ import re
 from pathlib import Path
 
 from asynceval.core.digest import digest
-from asynceval.core.question import Clip, Source
+from asynceval.core.question import Clip
 from asynceval.core.request import Video
-from asynceval.core.signed_urls import unsigned
 
 GUESSED_SECONDS = 60
 _URL = re.compile(r"(https?|gs|s3)://", re.IGNORECASE)
@@ -24,17 +23,12 @@ def link_scheme(path: str) -> str | None:
     return found[1].lower() if (found := _URL.match(path)) else None
 
 
-def link_digest(source: Source) -> str:
-    """Stands for the hash of its content."""
-    return digest(unsigned(source.path))
-
-
 def linked_video(clip: Clip, fps: float | None) -> Video:
     return Video(
         base64=NoBytes(),
         raw=NoBytes(),
         path=Path(clip.source.name),
-        digest=link_digest(clip.source),
+        digest=digest(clip.source.path),
         width=1280,
         height=720,
         duration=GUESSED_SECONDS if clip.end is None else clip.end - (clip.start or 0),

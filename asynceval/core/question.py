@@ -1,7 +1,7 @@
 """A benchmark question and the stretches of video that it asks about."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePath
 from types import MappingProxyType
 
@@ -17,10 +17,23 @@ class Source:
     path: str
     member: str | None = None
     fps: float | None = None
+    signed: str = field(default="", compare=False, repr=False)
+    """Set from a `path` that is a signed URL."""
+
+    def __post_init__(self) -> None:
+        # However a URL is signed, it is the same source, and whatever shows or stores `path` is safe.
+        if (address := unsigned(self.path)) != self.path:
+            object.__setattr__(self, "signed", self.path)
+            object.__setattr__(self, "path", address)
 
     @property
     def name(self) -> str:
-        return PurePath(self.member or unsigned(self.path)).name
+        return PurePath(self.member or self.path).name
+
+    @property
+    def url(self) -> str:
+        """For a request alone: `path` with its login and signature."""
+        return self.signed if unsigned(self.signed) == self.path else self.path
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,8 +13,9 @@ from typing import Any, get_args
 from asynceval.config.stored import check_data, settings_to_store
 from asynceval.core.blocking import run_blocking
 from asynceval.core.collector import collector_paused
+from asynceval.core.digest import digest
 from asynceval.core.errors import UsageError
-from asynceval.core.links import link_digest, link_scheme
+from asynceval.core.links import link_scheme
 from asynceval.core.paths import cache_root
 from asynceval.core.question import Question, Source
 from asynceval.core.records import FORMAT_VERSION, InvocationRecord, Manifest
@@ -328,7 +329,7 @@ class Planner:
                 at: found if isinstance(found, str) else None for at, found in hashing.result().items()
             }
 
-        self._digests |= {at: link_digest(at) for at in sources if link_scheme(at.path)}
+        self._digests |= {at: digest(at.path) for at in sources if link_scheme(at.path)}
         if new := sources - self._digests.keys():
             run_blocking(read(new))
         return {source: self._digests[source] for source in sources}

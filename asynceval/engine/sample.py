@@ -12,7 +12,6 @@ from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.question import Question
 from asynceval.core.records import DatasetEntry, Population
 from asynceval.core.settings import Sampling
-from asynceval.core.signed_urls import unsigned
 from asynceval.core.text import counted, printable
 from asynceval.scoring.bundles import bundled
 from asynceval.tasks.base import Dataset
@@ -103,12 +102,10 @@ def _fingerprint(dataset: Dataset, data: Path) -> str:
     """The same wherever the data is moved to, and in any order of rows."""
     root = str((data if data.is_dir() else data.parent).resolve())
 
-    def place(path: str) -> str:
-        return unsigned(path).removeprefix(root).replace("\\", "/")
-
     def facts(question: Question) -> tuple[object, ...]:
         clips = [
-            (place(clip.source.path), clip.source.member, clip.start, clip.end) for clip in question.clips
+            (clip.source.path.removeprefix(root).replace("\\", "/"), clip.source.member, clip.start, clip.end)
+            for clip in question.clips
         ]
         images = [image.name for image in question.images]
         return (

@@ -79,7 +79,7 @@ def _block(part: Part) -> Json:
         return {"text": part.text}
     if isinstance(part, Image):
         return {"image": {"format": "jpeg", "source": {"bytes": Inline(part.base64)}}}
-    source = {"s3Location": {"uri": part.link.source.path}} if part.link else {"bytes": Inline(part.base64)}
+    source = {"s3Location": {"uri": part.link.source.url}} if part.link else {"bytes": Inline(part.base64)}
     return {"video": {"format": container(part), "source": source}}
 
 

@@ -135,7 +135,7 @@ class Compatible(JsonProvider):
             return {"type": "image_url", "image_url": image}
         if not self.takes_video:
             raise no_video()
-        url = part.link.source.path if part.link else Inline(part.base64, MP4_URL)
+        url = part.link.source.url if part.link else Inline(part.base64, MP4_URL)
         video: Json = {"type": "video_url", "video_url": {"url": url}}
         if part.fps and self._fps_field in ("inside", "beside"):
             (video["video_url"] if self._fps_field == "inside" else video)["fps"] = part.fps

@@ -134,7 +134,7 @@ class GenerateContent(JsonProvider):
         if isinstance(part, Image):
             return {"inlineData": {"mimeType": "image/jpeg", "data": Inline(part.base64)}}
         link = part.link
-        uri = link.source.path if link else part.uri
+        uri = link.source.url if link else part.uri
         start, end = (_offset(link.start), _offset(link.end)) if link else (None, None)
         return given(
             fileData={"mimeType": f"video/{container(part)}", "fileUri": uri} if uri else None,

@@ -10,7 +10,6 @@ import orjson
 from asynceval.core.errors import UsageError
 from asynceval.core.paths import replace_file
 from asynceval.core.question import Clip, Question, Source
-from asynceval.core.signed_urls import unsigned
 
 QUESTIONS = "questions.jsonl"
 _REQUIRED = frozenset({"id", "request", "gold", "text", "answer"})
@@ -71,7 +70,7 @@ def to_row(entry: Entry, prompt: str, digests: Iterable[str | None], before: str
 def _media(question: Question, digests: Iterator[str | None]) -> dict[str, Any]:
     clips = [
         _present(
-            path=unsigned(clip.source.path),
+            path=clip.source.path,
             member=clip.source.member,
             fps=clip.source.fps,
             digest=digest,

@@ -51,6 +51,18 @@ async def test_a_url_that_is_signed_again_is_not_bought_again_and_no_signature_i
     assert "SECRET" not in stored
 
 
+async def test_a_video_that_each_row_signs_anew_is_one_video(tmp_path):
+    cards = []
+    async with scripted("A") as server:
+        for signing in ("", "&Signature={}"):
+            urls = [URL.format(i // 3) + signing.format(i) for i in range(6)]
+            data = write_questions(tmp_path / f"q{len(cards)}.jsonl", 6, video=urls.__getitem__)
+            cards.append(await (session := Session(data=data, base_url=server.url, input="video")))
+            assert "The host fetches 2 videos by URL" in session.runs[0].invocation["deviations"][0]
+    assert cards[1]["sample"]["clusters"] == 2
+    assert cards[1]["metrics"] == cards[0]["metrics"]
+
+
 async def test_a_key_in_an_unknown_finish_reason_is_masked(tmp_path, monkeypatch):
     monkeypatch.setenv("HOST_KEY", key := "Key" + "AbCd" * 10)
     async with scripted(completion("A", finish=f"Denied {key} and then, once more, denied {key}")) as server:
