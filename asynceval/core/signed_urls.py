@@ -7,13 +7,13 @@ import re
 
 _SIGNATURE = r"(?:[a-z-]{1,20}[-_])?(?:sig|signature|security-token|access_token)"
 """Not any `token`: that can name the video, and two videos must never pass for one."""
-_SIGNING_FIELD = re.compile(
-    rf"""{_SIGNATURE}
-    | x-(?:amz|goog|oss|tos)-[a-z-]+ | q-[a-z-]+ | [a-z]*access(?:key)?id | expires | policy | key-pair-id
-    | s(?:[eiprstv]|ip|pr|rt|dd|es|cid|k[a-z]+|[a-z]{{1,2}}oid)  # Azure's
-    """,
-    re.IGNORECASE | re.VERBOSE,
-)
+_SIGNING_FIELDS = rf"{_SIGNATURE}|x-(?:amz|goog|oss|tos)-[a-z-]+|[a-z]*access(?:key)?id|expires"
+_STORE_FIELDS = {
+    "sv": r"s(?:[eiprstv]|ip|pr|rt|dd|es|cid|k(?:[estv]|oid|tid|dutid)|[a-z]{1,2}oid)",  # Azure
+    "q-signature": r"q-[a-z-]+",  # Tencent
+    "key-pair-id": r"policy|key-pair-id",  # CloudFront
+}
+"""By a field that tells the store. Elsewhere such names as `st` and `q-id` can name the video."""
 _SIGNED = re.compile(rf"[?&]{_SIGNATURE}=", re.IGNORECASE)
 _LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
 _SECRET = re.compile(rf"""((?:[?&;]|\\u0026){_SIGNATURE}=)[^&\s"'<>\\]+""", re.IGNORECASE)
@@ -27,7 +27,10 @@ def unsigned(path: str) -> str:
     if not _SIGNED.search(url):
         return url
     address, _, query = url.partition("?")
-    kept = [field for field in query.split("&") if not _SIGNING_FIELD.fullmatch(field.partition("=")[0])]
+    fields = query.split("&")
+    names = [field.partition("=")[0].lower() for field in fields]
+    signing = "|".join([_SIGNING_FIELDS, *(own for mark, own in _STORE_FIELDS.items() if mark in names)])
+    kept = [field for field, name in zip(fields, names, strict=True) if not re.fullmatch(signing, name)]
     return f"{address}?{'&'.join(kept)}" if kept else address
 
 

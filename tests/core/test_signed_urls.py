@@ -54,6 +54,11 @@ def test_what_is_not_signed_stays_as_it_is(path):
     assert unsigned(path) == path
 
 
+@pytest.mark.parametrize("name", ["sku", "ss", "st", "q-id", "policy"])
+def test_one_stores_signing_field_can_name_a_video_at_another(name):
+    assert unsigned(f"{VIDEO}?{name}=111&sig=abc") == f"{VIDEO}?{name}=111"
+
+
 def test_a_login_is_left_out():
     url = "https://me:p@ss@store.example/clips/a.mp4"
     assert unsigned(url) == VIDEO
