@@ -15,8 +15,13 @@ _STORE_FIELDS = {
 }
 """By a field that tells the store. Elsewhere such names as `st` and `q-id` can name the video."""
 _SIGNED = re.compile(rf"[?&]{_SIGNATURE}=", re.IGNORECASE)
-_LOGIN = re.compile(r"(?<=://)[^/?#\s]*@")
-_SECRET = re.compile(rf"""((?:[?&;]|\\u0026){_SIGNATURE}=)[^&\s"'<>\\]+""", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=://)[^/?#\s\"]*@")
+_SECRET = re.compile(
+    rf"""((?:[?&;]|\\u0026|%3F|%26){_SIGNATURE}(?:=|\\{{1,2}}u003D|%3D))"""
+    r"""(?:[^&\s"'<>\\]|\\{1,3}(?:/|u002B|u003D))+""",
+    re.IGNORECASE,
+)
+"""Also where the URL is escaped for HTML, for JSON or for another URL."""
 
 
 def unsigned(path: str) -> str:

@@ -58,14 +58,17 @@ class Redactor:
                     self.add(spelling, credential=bool(CREDENTIAL_NAME.search(name)))
 
     def message(self, text: str) -> str:
-        text = signatures_masked(_masked(text, self._long), MASK)
+        text = self._without_long(text)
         for secret in self._short:
             text = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", MASK, text)
         return text
 
     def body(self, body: bytes) -> bytes:
         """For error pages, before a provider shortens one and leaves half a key."""
-        return _masked(body.decode(errors="surrogateescape"), self._long).encode(errors="surrogateescape")
+        return self._without_long(body.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def _without_long(self, text: str) -> str:
+        return signatures_masked(_masked(text, self._long), MASK)
 
     def failure(self, failure: Failure) -> Failure:
         return replace(failure, message=self.message(failure.message))

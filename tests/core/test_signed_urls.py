@@ -1,3 +1,4 @@
+import json
 import random
 from urllib.parse import quote
 
@@ -38,6 +39,23 @@ def test_every_signing_of_a_url_names_the_same_video(names):
             assert "SECRET" not in said
             assert said.startswith(f'Cannot fetch "{VIDEO}?')
             assert said.endswith('" (403)')
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        lambda url: quote(url, safe=""),
+        lambda url: url.replace("/", "\\/"),
+        lambda url: url.replace("=", "\\u003d").replace("+", "\\u002B"),
+    ],
+)
+def test_an_escaped_signature_is_masked_and_json_stays_json(escape):
+    said = escape(f"{VIDEO}?sv=1&sig=SECRET/SECRET+SECRET=")
+    others = {"docs": "https://store.example", "help": "us@store.example"}
+    assert "SECRET" not in signatures_masked(said, "*")
+    masked = signatures_masked(json.dumps({"said": said, **others}, separators=",:"), "*")
+    assert "SECRET" not in masked
+    assert json.loads(masked).items() >= others.items()
 
 
 @pytest.mark.parametrize(

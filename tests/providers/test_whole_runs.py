@@ -29,7 +29,7 @@ async def test_a_video_by_url_is_passed_on_recorded_and_not_bought_again(tmp_pat
 
 async def test_a_url_that_is_signed_again_is_not_bought_again_and_no_signature_is_stored(tmp_path):
     def signed(expires):
-        url = f"{URL}&Expires={expires}&Signature=SECRET{expires}"
+        url = f"{URL}&x-amz-security-token={'SECRET' * 150}&Expires={expires}&Signature=SECRET{expires}"
         return write_questions(tmp_path / "q.jsonl", 4, video=url.format)
 
     def answer(body):
@@ -47,7 +47,7 @@ async def test_a_url_that_is_signed_again_is_not_bought_again_and_no_signature_i
     assert "Expires=2&Signature=SECRET2" in json.dumps(server.bodies)
     stored = "".join(file.read_text() for file in session.runs[0].path.iterdir())
     assert URL.format(3) in stored
-    assert "Cannot download the video" in stored
+    assert f"Cannot download the video at {URL.format(3)}" in stored
     assert "SECRET" not in stored
 
 
