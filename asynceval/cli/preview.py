@@ -11,17 +11,18 @@ import orjson
 from asynceval.config.stored import check_data, stored_suite
 from asynceval.core.errors import UsageError, did_you_mean
 from asynceval.core.question import Question
-from asynceval.core.request import Image, Request, Text
+from asynceval.core.request import Image, Request, Text, Video
 from asynceval.core.settings import Config, Model
-from asynceval.engine.planning import media_library
+from asynceval.core.signed_urls import signatures_masked
+from asynceval.engine.planning import configured_task, media_library
 from asynceval.engine.prompt import Prompter, Viewing
 from asynceval.engine.sample import select
+from asynceval.pool.redaction import MASK
 from asynceval.providers.base import Access
 from asynceval.providers.hosted import HostedModel
 from asynceval.store import read_prompts
 from asynceval.store.manifest import read_experiment
 from asynceval.store.writing import writable
-from asynceval.tasks import load_task
 
 _NOWHERE = "http://host.invalid"
 _ANY_MODEL = Model(name="openai-compatible/any")
@@ -33,7 +34,7 @@ async def _request(
 ) -> AsyncIterator[tuple[Prompter, Question, Request]]:
     original = question_id.rpartition("~")[0] if config.rotate_options and "~" in question_id else question_id
     config = config.replace(ids=(original,), where={}, sample=None, budget=None, batch=False)
-    task = load_task(config.task, config.task_options, config.templates)
+    task = configured_task(config)
     selected = select(task, config, notify, config.cache_dir).questions
     question = next(found for found in selected if found.id == question_id)
     model = HostedModel.load(config.models[0] if config.models else _ANY_MODEL, config)
@@ -48,7 +49,7 @@ async def _request(
 async def stored_request(
     folder: Path, question_id: str, trial: int, options: Mapping[str, Any], notify: Callable[[str], None]
 ) -> Any:
-    """The body's JSON, with each piece of media replaced by its size."""
+    """The body's JSON, with each piece of media replaced by its size, and no URL's signature."""
     suite = {} if read_experiment(folder) else stored_suite(folder, options, lambda _: None)
     if folder not in suite or not suite[folder].models:
         raise UsageError(f"{folder} is not one run that asked a model. Name such a run's own folder.")
@@ -61,7 +62,7 @@ async def stored_request(
             notify("The question has changed since the run. This is the request that it would make now.")
         body = prompter.model.provider.build(request, Access(_NOWHERE)).body
         pieces = (one if isinstance(one, bytes) else b"[%d bytes of base64]" % one.size for one in body)
-        return orjson.loads(b"".join(pieces))
+        return orjson.loads(signatures_masked(b"".join(pieces).decode(), MASK))
 
 
 async def preview(
@@ -70,6 +71,11 @@ async def preview(
     """The request's parts in order: each text, and each file that was written with a description."""
     shown: list[Text | tuple[Path, str]] = []
     async with _request(config, question_id, 0, notify) as (_, _, request):
+        if any(isinstance(part, Video) and part.link for part in request.parts):
+            raise UsageError(
+                f"The host fetches the video of {question_id} by URL, so there is no file to show. "
+                "After a run, `asynceval request` shows what is sent."
+            )
         with writable(folder):
             folder.mkdir(parents=True, exist_ok=True)
             for stale in (

@@ -53,6 +53,12 @@ Variation = Mapping[str, Any]
 """Changes to the config that make one condition of an experiment, such as an ablation."""
 
 
+def configured_task(config: Config) -> GradedTask:
+    task = load_task(config.task, config.task_options, config.templates)
+    task.takes_links = config.input == "video"
+    return task
+
+
 def media_library(decoding: Decoding, notify: Notify | None = None) -> MediaLibrary:
     return MediaLibrary(
         cache_root(decoding.cache_dir),
@@ -148,8 +154,7 @@ class Planner:
         return next(known for known in self._hosted if known.settings == model)
 
     def task(self, config: Config) -> GradedTask:
-        task = load_task(config.task, config.task_options, config.templates)
-        task.takes_links = config.input == "video"
+        task = configured_task(config)
         for note in task.notes:
             self._notify(note)
         for model in filter(None, (*config.models, config.judge)):

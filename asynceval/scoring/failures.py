@@ -12,7 +12,7 @@ _MODEL_FIXES: dict[str, str] = {
     Cause.TOO_LARGE: "Do as the message says, or else lower --frames or --max-side.",
     Cause.REQUEST: "The host rejects the request as it is. Change the setting that its message names.",
     Cause.FINISH: "If that reason is a normal end, accept it with --provider-option normal_finish=NAME.",
-    Cause.VIDEO: "Repair or replace the video, then run again.",
+    Cause.VIDEO: "Repair or replace the video, or sign its URL again, then run again.",
     Cause.NOT_IMPORTED: "Add their replies to the file, and import it again.",
     Cause.AUTH: "Check the API key. If other questions pass, a filter or a firewall refuses these.",
     Cause.BILLING: "Add credit, then run again.",

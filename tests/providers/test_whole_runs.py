@@ -63,6 +63,18 @@ async def test_a_video_that_each_row_signs_anew_is_one_video(tmp_path):
     assert cards[1]["metrics"] == cards[0]["metrics"]
 
 
+async def test_a_request_by_url_is_shown_without_its_signature(tmp_path):
+    data = write_questions(tmp_path / "q.jsonl", 1, video=f"{URL}&sig=SECRET".format)
+    async with scripted("A") as server:
+        await (session := Session(data=data, base_url=server.url, input="video"))
+    name = json.loads(data.read_text())["id"]
+    shown = await asyncio.to_thread(command, "request", session.runs[0].path, name)
+    assert f"{URL.format(0)}&sig=[redacted]" in shown.output
+    flags = ("--data", data, "--input", "video")
+    refused = await asyncio.to_thread(command, "frames", "custom", name, *flags, status=2)
+    assert "fetches the video" in refused.output
+
+
 async def test_a_key_in_an_unknown_finish_reason_is_masked(tmp_path, monkeypatch):
     monkeypatch.setenv("HOST_KEY", key := "Key" + "AbCd" * 10)
     async with scripted(completion("A", finish=f"Denied {key} and then, once more, denied {key}")) as server:
